@@ -1,0 +1,3 @@
+from lasear.cli import main
+
+main(prog_name="lasear")

@@ -1,0 +1,31 @@
+"""Outputs that appear whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from lasear.errors import LasearError
+
+
+def require_vacant(path: Path, overwrite: bool = False) -> None:
+    """Refuse to lose what is at `path`. Call it before long work, so that the refusal is quick."""
+    if path.is_dir():
+        raise LasearError(f"{path} is a folder; name a file")
+    if path.exists() and not overwrite:
+        raise LasearError(f"{path} exists; choose another name, or pass --force to replace it")
+
+
+@contextmanager
+def atomic_output(path: Path, overwrite: bool = False) -> Iterator[Path]:
+    """Yield a scratch path of the same name, which becomes `path` if the block succeeds."""
+    require_vacant(path, overwrite)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
+        scratch = Path(folder) / path.name
+        yield scratch
+        with scratch.open("rb") as written:
+            os.fsync(written.fileno())
+        require_vacant(path, overwrite)
+        scratch.replace(path)
