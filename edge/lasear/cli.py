@@ -29,7 +29,7 @@ class _Lasear(click.Group):
         except ModuleNotFoundError as error:
             library = (error.name or "").partition(".")[0]
             extra = _EXTRAS.get(library, "host")
-            message, status = f"this needs {library}: pip install \".[{extra}]\" brings it", 1
+            message, status = f'this needs {library}: pip install ".[{extra}]" brings it', 1
         except BrokenPipeError:
             raise  # click ends quietly, as a filter should
         except (LasearError, OSError) as error:

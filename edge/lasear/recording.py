@@ -295,7 +295,13 @@ class Recording:
     def _require_known_format(self) -> None:
         application, version, pages, page_size, journal = (
             self._db.execute(f"PRAGMA {name}").fetchone()[0]
-            for name in ("application_id", "user_version", "page_count", "page_size", "journal_mode")
+            for name in (
+                "application_id",
+                "user_version",
+                "page_count",
+                "page_size",
+                "journal_mode",
+            )
         )
         if application != _APPLICATION_ID:
             raise self._foreign()

@@ -140,5 +140,7 @@ def fft_length(samples: int) -> int:
     """The nearest length with no prime factor above 5; of two as near, the shorter."""
     bits = max(samples, 1).bit_length()
     odd_parts = [3**i * 5**j for i in range(bits) for j in range(bits) if 3**i * 5**j < 2 << bits]
-    lengths = (odd << max((samples // odd).bit_length() - k, 0) for odd in odd_parts for k in (0, 1))
+    lengths = (
+        odd << max((samples // odd).bit_length() - k, 0) for odd in odd_parts for k in (0, 1)
+    )
     return min(lengths, key=lambda length: (abs(length - samples), length))
