@@ -1,0 +1,97 @@
+"""From raw frames to tissues: the front end, then the network, then a result."""
+
+from math import exp
+from pathlib import Path
+
+import numpy as np
+from msgspec import Struct, structs
+from numpy.typing import ArrayLike
+
+from lasear.backends import backend_named
+from lasear.errors import LasearError
+from lasear.frontend import Fault
+from lasear.listener import Listener
+from lasear.modelfile import ModelFile
+from lasear.reference import check_reference
+from lasear.runner import Runner
+
+UNKNOWN = "unknown"
+
+
+class Result(Struct, gc=False):
+    """The answer to one pulse. There is none on a fault, or while too few pulses are known."""
+
+    tissue: str | None = None
+    probabilities: dict[str, float] | None = None
+    fault: Fault | None = None
+    onset: int | None = None
+
+
+class Classifier:
+    """Answers the successive pulses of one hole. Use it from one thread at a time."""
+
+    def __init__(self, model: ModelFile, backend: str | None = None, gated: bool = False) -> None:
+        self.model = model
+        self.manifest = manifest = model.manifest
+        self.digest = model.digest
+        self.backend = backend or manifest.default_backend
+        self.rig = structs.replace(manifest.rig, gated=gated)
+        self.classes = manifest.classes
+        self.waves = manifest.waves
+        self.simulated = manifest.simulated
+        self.blind_pulses = manifest.blind_pulses
+        self._runner = Runner(model, backend_named(self.backend))
+        check_reference(model, self.backend, self._runner)
+        self._listener = Listener(self.rig, self._runner)
+        self._logits = self._runner.outputs["logits"]
+
+    @classmethod
+    def load(
+        cls, path: Path | str, backend: str | None = None, gated: bool = False
+    ) -> "Classifier":
+        """Open a model and check it on its back end. `gated`: frames will be windows already."""
+        return cls(ModelFile(path), backend, gated)
+
+    def push(
+        self,
+        samples: ArrayLike,
+        volts_per_count: float | None = None,
+        full_scale_v: float | None = None,
+    ) -> Result:
+        """Judge a frame, or its beginning. A fault leaves the history as it was.
+
+        Unless told otherwise, counts have the scale of the training recording and floats are volts.
+        """
+        if volts_per_count is None:
+            samples = np.asarray(samples)
+            volts_per_count = 1.0 if samples.dtype.kind == "f" else self._training_scale()
+        listener = self._listener
+        fault = listener.hear(samples, volts_per_count, full_scale_v or self.manifest.full_scale_v)
+        if fault or not listener.answered:
+            return Result(None, None, fault, listener.onset)
+        return self._result(self._logits.tolist(), listener.onset)
+
+    def prepare(self) -> None:
+        """Do now what the next pulse would have to wait for. Answers are the same without it."""
+        self._runner.prepare()
+
+    def reset(self) -> None:
+        """Forget the earlier pulses: a new hole begins."""
+        self._listener.reset()
+
+    def _result(self, logits: list[float], onset: int | None) -> Result:
+        top = max(logits)
+        odds = [exp(logit - top) for logit in logits]
+        total = sum(odds)
+        if not total >= 1:  # NaN: a sound so loud that the network overflowed
+            return Result(UNKNOWN, dict.fromkeys(self.classes, 1 / len(odds)), None, onset)
+        probabilities = {name: x / total for name, x in zip(self.classes, odds)}  # noqa: B905
+        return Result(self.classes[logits.index(top)], probabilities, None, onset)
+
+    def _training_scale(self) -> float:
+        if self.manifest.volts_per_count is None:
+            raise LasearError(
+                "this frame holds counts, but the model was not trained on counts of one scale; "
+                "pass volts_per_count"
+            )
+        return self.manifest.volts_per_count
