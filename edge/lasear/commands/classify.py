@@ -1,0 +1,36 @@
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lasear.commands import INPUT_FILE, json_option, print_json
+from lasear.commands.deciding import policy_options
+
+
+@click.command()
+@policy_options
+@click.argument("data", type=INPUT_FILE)
+@json_option
+def classify(model: Path, data: Path, as_json: bool, **policy: Any) -> None:
+    """Name the tissue of each recorded pulse.
+
+    Each hole starts afresh and armed, and scoring goes on after a stop. The recording of a run is
+    replayed with its armings and link events, under its own settings unless others are given.
+    """
+    from lasear.progress import progress
+    from lasear.recording import Recording
+    from lasear.review import review
+
+    replayed = departed = 0
+    with Recording.open(data) as recording:
+        decisions = review(model, recording, **policy)
+        on_screen = sys.stdout.isatty()  # then the lines are the progress
+        for decision in (
+            decisions if on_screen else progress(decisions, "classifying", len(recording))
+        ):
+            (print_json if as_json else click.echo)(decision)
+            replayed += bool(decision.recorded)
+            departed += decision.departs()
+    if replayed:
+        click.echo(f"{departed:,} of {replayed:,} decisions differ from the run's.", err=True)
