@@ -41,7 +41,7 @@ class LinkChange(str, Enum):
     UNPLUGGED = "unplugged"
     STALLED = "stalled"
     RATE_CHANGED = "changed rate"  # frames are dropped until the rig's rate is back
-    RECONNECTED = "reconnected"  # follows the three above, once frames can flow again
+    RECONNECTED = "reconnected"  # frames can flow again
 
 
 class Beginning(Struct, frozen=True):
@@ -73,6 +73,9 @@ class End(Struct, frozen=True):
     """A replay or an emulator has sent its last pulse."""
 
 
+OPENING_S = 5.0  # opening a port resets many boards, and some take seconds to start
+STALL_S = 1.0  # of silence from a device that should show life ten times a second
+
 Event = Beginning | Finished | LinkEvent | End
 
 
@@ -85,10 +88,10 @@ class Source(Protocol):
 
     origin: Origin
     simulated: bool  # whether any of its pulses is
-    connected: bool  # False from UNPLUGGED, STALLED or RATE_CHANGED until RECONNECTED
+    connected: bool  # False from the event that takes the link down until RECONNECTED
 
     def read(self, timeout_s: float) -> Event | None:
-        """The next event, or None after `timeout_s`. Trouble is an event, never an exception."""
+        """The next event, or None after `timeout_s`. Trouble on the link is an event too."""
 
     def close(self) -> None: ...
 
