@@ -6,7 +6,7 @@ Every row carries a checksum, because SQLite itself does not notice a changed by
 
 import sqlite3
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,19 +21,15 @@ from lasear.rig import Rig
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"LSER", "big")
-_SCHEMA = f"""
-PRAGMA page_size = 8192;
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-CREATE TABLE header (id INTEGER PRIMARY KEY, body TEXT NOT NULL, crc INTEGER NOT NULL);
-CREATE TABLE tags   (id INTEGER PRIMARY KEY, body TEXT NOT NULL, crc INTEGER NOT NULL);
-CREATE TABLE frames (id INTEGER PRIMARY KEY, body TEXT NOT NULL, crc INTEGER NOT NULL,
-                     samples BLOB NOT NULL);
-CREATE TABLE log    (id INTEGER PRIMARY KEY, body TEXT NOT NULL, crc INTEGER NOT NULL,
-                     kind TEXT NOT NULL, pulse_id INTEGER);
-CREATE INDEX log_by_kind ON log (kind);
-CREATE INDEX log_by_pulse ON log (pulse_id);
-"""
+_CHECKED_ROW = "id INTEGER PRIMARY KEY, body TEXT NOT NULL, crc INTEGER NOT NULL"
+_SCHEMA = (
+    f"CREATE TABLE header ({_CHECKED_ROW})",
+    f"CREATE TABLE tags ({_CHECKED_ROW})",
+    f"CREATE TABLE frames ({_CHECKED_ROW}, samples BLOB NOT NULL)",
+    f"CREATE TABLE log ({_CHECKED_ROW}, kind TEXT NOT NULL, pulse_id INTEGER)",
+    "CREATE INDEX log_by_kind ON log (kind)",
+    "CREATE INDEX log_by_pulse ON log (pulse_id)",
+)
 _LAST_ID = 2**63 - 1
 
 T = TypeVar("T")
@@ -99,7 +95,7 @@ class Recording:
         self.path = path
         self._db = connection
         with self._reporting():
-            self._require_known_format()
+            self._require_whole()
             rows = connection.execute("SELECT id, body, crc FROM header").fetchall()
         if len(rows) != 1:
             raise self._damaged("it has no header")
@@ -122,7 +118,10 @@ class Recording:
                 raise LasearError(f"{path} is in use; close what has it open before replacing it")
         with atomic_output(path, overwrite) as scratch:
             db = sqlite3.connect(scratch)
-            db.executescript(f"PRAGMA synchronous = OFF; {_SCHEMA}")
+            db.executescript(
+                f"PRAGMA synchronous = OFF; PRAGMA page_size = 8192; {'; '.join(_SCHEMA)};"
+                f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}"
+            )
             body = _encode(header if isinstance(header, Header) else Header(header))
             db.execute("INSERT INTO header VALUES (1, ?, ?)", (body, _checksum(1, body)))
             with cls(path, db) as recording:
@@ -224,7 +223,7 @@ class Recording:
 
     def tags(self, first: int = 1, last: int = _LAST_ID) -> Iterator[tuple[int, Tags]]:
         """(id, tags) of the pulses `first` to `last`, discarded ones included."""
-        for row in self._rows("SELECT id, body, crc FROM tags", first, min(last, len(self))):
+        for row in self._rows("tags", first, min(last, len(self))):
             yield row[0], self._decode(Tags, f"pulse {row[0]}", *row)
 
     def pulses(
@@ -232,7 +231,7 @@ class Recording:
     ) -> Iterator[StoredPulse]:
         """The pulses `first` to `last`, one at a time; the discarded ones only if asked for."""
         last = min(last, len(self))
-        frames = self._rows("SELECT id, body, crc, samples FROM frames", first, last)
+        frames = self._rows("frames", first, last)
         for (pulse_id, tags), row in zip(self.tags(first, last), frames, strict=True):
             if discarded or not tags.discarded:
                 layout = self._decode(_Layout, f"pulse {pulse_id}", *row)
@@ -254,33 +253,44 @@ class Recording:
         newest_first: bool = False,
     ) -> Iterator[tuple[int, LogEntry]]:
         """(id, entry) from the log in order: past id `after`, of one kind, about some pulses."""
-        conditions: dict[str, Sequence[object]] = {"id > ?": [after]}
+        if kind is None and pulse_ids is None and not newest_first:
+            rows = self._rows("log", after + 1, self.log_length())
+        else:
+            rows = self._log_rows(after, kind, pulse_ids, newest_first)
+        for row in rows:
+            yield row[0], self._decode(LogEntry, f"log entry {row[0]}", *row)
+
+    def _log_rows(
+        self, after: int, kind: str | None, pulse_ids: range | None, newest_first: bool
+    ) -> Iterator[Any]:
+        conditions: dict[str, list[object]] = {"id > ?": [after]}
         if kind is not None:
-            # With pulses named, theirs is the narrower index; "+" keeps SQLite off the other.
-            conditions["kind = ?" if pulse_ids is None else "+kind = ?"] = [kind]
+            conditions["kind = ?"] = [kind]
         if pulse_ids is not None:
             conditions["pulse_id >= ? AND pulse_id < ?"] = [pulse_ids.start, pulse_ids.stop]
-        index = "" if pulse_ids is None else "INDEXED BY log_by_pulse"
+        index = "" if pulse_ids is None else "INDEXED BY log_by_pulse"  # the narrower one
         query = (
             f"SELECT id, body, crc FROM log {index} WHERE {' AND '.join(conditions)} "
             f"ORDER BY id {'DESC' if newest_first else 'ASC'}"
         )
         with self._reporting():
-            for row in self._db.execute(query, [v for vs in conditions.values() for v in vs]):
-                yield row[0], self._decode(LogEntry, f"log entry {row[0]}", *row)
+            # Not `yield from`: closing this would then close a cursor that may have no connection.
+            for row in self._db.execute(query, sum(conditions.values(), [])):  # noqa: UP028
+                yield row
 
-    def _rows(self, select: str, first: int, last: int) -> Iterator[Any]:
+    def _rows(self, table: str, first: int, last: int) -> Iterator[Any]:
         """The rows with ids `first` to `last`, none of which may be missing."""
         expected = max(first, 1)
         with self._reporting():
-            query = f"{select} WHERE id BETWEEN ? AND ? ORDER BY id"
+            columns = "id, body, crc, samples" if table == "frames" else "id, body, crc"
+            query = f"SELECT {columns} FROM {table} WHERE id BETWEEN ? AND ? ORDER BY id"
             for row in self._db.execute(query, (first, last)):
                 if row[0] != expected:
                     break
                 yield row
                 expected += 1
         if expected <= last:
-            raise self._damaged(f"pulse {expected} is missing")
+            raise self._damaged(f"row {expected} of its {table} is missing")
 
     def _last_id(self, table: str) -> int:
         with self._reporting():
@@ -292,7 +302,7 @@ class Recording:
                 return msgspec.json.decode(body, type=kind)
         raise self._damaged(f"{what} does not match its checksum")
 
-    def _require_known_format(self) -> None:
+    def _require_whole(self) -> None:
         application, version, pages, page_size, journal = (
             self._db.execute(f"PRAGMA {name}").fetchone()[0]
             for name in (
@@ -313,6 +323,10 @@ class Recording:
         settled = journal != "wal" and not self._db.in_transaction
         if settled and self.path.stat().st_size < pages * page_size:
             raise self._damaged("it is truncated")
+        tables = {sql for (sql,) in self._db.execute("SELECT sql FROM sqlite_master")}
+        level = "SELECT (SELECT max(id) FROM tags) IS (SELECT max(id) FROM frames)"
+        if not tables.issuperset(_SCHEMA) or self._db.execute(level).fetchone() != (1,):
+            raise self._damaged("its tables are altered")
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
