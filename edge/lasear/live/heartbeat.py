@@ -1,7 +1,7 @@
 """The permit as a signal: a square wave that holds an external timer open.
 
 A pin outlives its process, so a steady level proves nothing. Only the deciding loop makes edges.
-`python -m lasear.live.heartbeat URL` drives a permit output low, as the service does after any exit.
+`python -m lasear.live.heartbeat URL` drives an output low, as the service does after any exit.
 """
 
 import math
@@ -14,6 +14,7 @@ from typing import Protocol
 from lasear.errors import LasearError
 
 EDGES_PER_TIMER = 8  # four rising edges in each period of the timer
+SURE_HOLD = 0.75  # the stated time is the timer's longest; this share of it is its shortest
 
 
 class Pins(Protocol):
@@ -74,7 +75,7 @@ class Heartbeat:
         self._holds_until_s = math.inf  # when the timer drops out; never, while it is not held
 
     def lapsed(self, now_s: float) -> bool:
-        """Whether the timer has dropped out, so that another edge would restart the beam."""
+        """Whether the timer may have dropped out, so that another edge would restart the beam."""
         return now_s > self._holds_until_s
 
     def beat(self, now_s: float) -> None:
@@ -85,7 +86,7 @@ class Heartbeat:
             raise OSError(f"it reads back {'low' if self._high else 'high'}, against its setting")
         self._set(now_s, not self._high)
         if self._high:  # many timers restart on rising edges alone
-            self._holds_until_s = now_s + self._timer_s
+            self._holds_until_s = now_s + SURE_HOLD * self._timer_s
 
     def rest(self, now_s: float) -> None:
         self._holds_until_s = math.inf

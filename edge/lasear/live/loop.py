@@ -26,7 +26,7 @@ POLL_S = 0.005  # the longest wait between two looks at the pedal, the button an
 ADVISING_POLL_S = 0.05
 
 NOT_A_LASER = "the source is no longer a live digitizer"
-STALLED = "the run stalled for longer than the timer"
+STALLED = "the heartbeat stalled"
 
 
 @dataclass
@@ -66,7 +66,7 @@ class Loop:
         self._source, self._journal = source, journal
         self._specimen, self._output = specimen, output
         self._socket, self._button, self._notifier = socket, ArmButton(), notifier
-        self._poll_s = min(POLL_S, output.heartbeat.step_s) if output else ADVISING_POLL_S
+        self._poll_s = min(POLL_S, output.heartbeat.step_s / 2) if output else ADVISING_POLL_S
         self._epoch_s = time.time() - time.monotonic()
         self._failures: set[str] = set()  # the lasting ones, each of which is logged once
         self._shown: State | None = None
@@ -114,8 +114,7 @@ class Loop:
                 self._on_link(event.change.value, event.message)
             case End():
                 self._ending = "the source has no more pulses"
-        if self._socket:
-            self._socket.serve(lambda: self._arm("socket"))
+        self._serve_arming()
         self._permit.tick(self.now())
         self._settle()
         if self._looked_s - self._alive_s >= ALIVE_EVERY_S:
@@ -135,15 +134,21 @@ class Loop:
             self._fail(STALLED)
         if output.real and (self._source.origin is not Origin.LIVE or self._source.simulated):
             self._fail(NOT_A_LASER, lasting=True)
-        try:
-            pedal, button = output.pins.get("pedal"), output.pins.get("arm")
-        except OSError as error:
-            self._fail(f"an input pin failed: {error}", lasting=True)
-            return
-        if pedal is not None and pedal != self._permit.pedal_down:
+        if (pedal := self._pin("pedal")) not in (None, self._permit.pedal_down):
             self._input("pedal", down=pedal)
-        if button is not None and self._button.released(self._looked_s, button):
+
+    def _serve_arming(self) -> None:
+        if (down := self._pin("arm")) is not None and self._button.released(self.now(), down):
             self._arm("button")
+        if self._socket:
+            self._socket.serve(lambda: self._arm("socket"))
+
+    def _pin(self, name: str) -> bool | None:
+        try:
+            return self._output.pins.get(name) if self._output else None
+        except OSError as error:
+            self._fail(f"the {name} input failed: {error}", lasting=True)
+            return None
 
     def _on_link(self, change: str, message: str) -> None:
         self._input("link", reason=f"link: {change}", up=self._source.connected, message=message)

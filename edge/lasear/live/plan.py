@@ -79,7 +79,7 @@ class Plan(Struct, frozen=True, kw_only=True):
         if (blind := classifier.blind_pulses) > limit:
             raise LasearError(
                 f"{self.model} leaves {blind} pulses unjudged after arming, and the limit is "
-                f"{limit}; drop --permit to only advise, or accept them with --max-blind-pulses {blind}"
+                f"{limit}; drop --permit to only advise, or accept --max-blind-pulses {blind}"
             )
         return limit
 

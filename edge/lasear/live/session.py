@@ -132,8 +132,8 @@ def _introduction(plan: Plan, judge: Judge, source: Source, record: Path | None)
         yield f"Allowed: {', '.join(plan.allow)}. A score above {judge.rule.threshold:.2f} stops."
     if timing := judge.policy.limits.timing:
         yield (
-            f"Deadline {timing.deadline_s * 1e3:g} ms + timer {timing.timer_s * 1e3:g} ms + shutter "
-            f"{timing.shutter_s * 1e3:g} ms, with a pulse every {timing.interval_s * 1e3:g} ms."
+            f"Deadline {timing.deadline_s * 1e3:g} ms + timer {timing.timer_s * 1e3:g} ms + "
+            f"shutter {timing.shutter_s * 1e3:g} ms, a pulse every {timing.interval_s * 1e3:g} ms."
         )
     if record:
         yield f"Recording to {record}."
@@ -188,7 +188,7 @@ def _undisturbed() -> Iterator[None]:
 
 
 def _lock_memory() -> None:
-    """Keep each page in memory from its first use. Locking all at once would load idle libraries."""
+    """Keep each page in memory from its first use. Locking all now would load idle code."""
     if ctypes.CDLL(None, use_errno=True).mlockall(_MCL_CURRENT | _MCL_FUTURE | _MCL_ONFAULT):
         raise LasearError(
             f"memory cannot be locked: {os.strerror(ctypes.get_errno())}; "
