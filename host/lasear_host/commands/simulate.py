@@ -1,5 +1,3 @@
-"""`lasear simulate`."""
-
 from pathlib import Path
 
 import click
