@@ -36,7 +36,8 @@ typedef struct {
 /* Call it first of all, and then every 100 ms. */
 void lasear_keep_alive(lasear_link *link, uint32_t uptime_ms);
 
-/* Call it at a trigger. Exactly `samples` must follow, through lasear_send_samples. */
+/* Call it at a trigger. Exactly `samples` must follow, through lasear_send_samples. If the last
+ * frame is still on its way, drop the trigger instead: the host cannot see that a frame waited. */
 void lasear_begin_frame(lasear_link *link, uint32_t uptime_ms, uint32_t samples);
 
 /* The frame's next samples, in pieces of any size. The sooner they go, the sooner the decision. */

@@ -70,7 +70,8 @@ class Decoder:
     def _on_packet(self, kind: int, payload: memoryview) -> None:
         try:
             if kind == Kind.CHUNK:
-                self._on_chunk(*CHUNK.unpack_from(payload), payload[CHUNK.size :])
+                number, first = CHUNK.unpack_from(payload)
+                self._on_chunk(number, first, payload[CHUNK.size :])
             elif kind in (Kind.KEEP_ALIVE, Kind.FRAME):
                 self._on_state(_checked(State(*STATE.unpack_from(payload))), kind == Kind.FRAME)
             elif kind == Kind.TAGS:

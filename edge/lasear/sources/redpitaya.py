@@ -115,7 +115,7 @@ class RedPitayaSource(ThreadedSource):
         board.send("ACQ:DATA:BYTE:ORDER BEND", "*CLS")
 
     def _frames(self, board: Scpi, emulated: bool) -> Iterator[Event | None]:
-        last_position, last_samples = None, None
+        last_position, last_samples = -1, np.empty(0, np.int16)
         while True:
             self._arm(board)
             yield None
@@ -130,7 +130,7 @@ class RedPitayaSource(ThreadedSource):
             pulse = None
             if emulated:
                 pulse = msgspec.json.decode(board.ask("LASEAR:PULSE?"), type=EmulatedPulse)
-            tags = pulse and pulse.tags
+            tags = pulse.tags if pulse else None
             # A board that was not re-armed serves its last frame again, from the same place.
             maybe_stale = position == last_position
             for frame in self._download(board, position, pulse):
