@@ -5,18 +5,13 @@ from pathlib import Path
 import click
 
 from lasear.commands import INPUT_FILE, json_option, print_json
+from lasear.commands.capturing import source_option
 
 _COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 
 
 @click.command()
-@click.option(
-    "--source",
-    "url",
-    metavar="URL",
-    required=True,
-    help="serial:PORT, redpitaya://HOST, spectrum:CARD or replay:FILE.",
-)
+@source_option
 @click.option("--rig", "rig_file", type=INPUT_FILE, help="[default: the model's, else the paper's]")
 @click.option("--model", type=INPUT_FILE, help="Compare the shots with its training pulses.")
 @click.option("--tissue", help="What the shots hit, for a closer comparison with the model.")
@@ -26,7 +21,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 )
 @json_option
 def check(
-    url: str,
+    source: str,
     rig_file: Path | None,
     model: Path | None,
     tissue: str | None,
@@ -52,11 +47,11 @@ def check(
     if tissue and manifest and tissue not in manifest.classes:
         raise LasearError(f"the model knows {', '.join(manifest.classes)}, not {tissue!r}")
     rig = Rig.load(rig_file) if rig_file else manifest.rig if manifest else Rig()
-    with closing(open_source(url, rig)) as source:
+    with closing(open_source(source, rig)) as digitizer:
         if not as_json:
             click.echo(f"Fire {pulses} shots, without a pause.")
         show = (lambda *_: None) if as_json else (lambda n, shot: click.echo(f"{n:4}  {shot}"))
-        series = checkup.gather(source, rig, pulses, wait_s, show)
+        series = checkup.gather(digitizer, rig, pulses, wait_s, show)
     compared = manifest and checkup.against_training(
         series, rig, manifest.rig, manifest.levels, tissue
     )

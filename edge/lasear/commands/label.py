@@ -6,16 +6,11 @@ from typing import TYPE_CHECKING
 import click
 
 from lasear.commands import COUNT, INPUT_FILE, json_option, print_json
+from lasear.commands.capturing import not_blank
 
 if TYPE_CHECKING:
     from lasear.labelling import Change, Hole
     from lasear.recording import Recording
-
-
-def not_blank(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
-    if name is not None and not name.strip():
-        raise click.BadParameter("it is empty.")
-    return name and name.strip()
 
 
 @click.command()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from lasear.commands import COUNT, INPUT_FILE, OUTPUT_FILE, force_option, json_option, print_json
-from lasear.commands.label import not_blank
+from lasear.commands.capturing import not_blank, source_option
 
 if TYPE_CHECKING:
     from lasear.collecting import Notice, Tally
@@ -22,13 +22,7 @@ def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dic
 
 @click.command()
 @click.argument("out", type=OUTPUT_FILE)
-@click.option(
-    "--source",
-    "url",
-    metavar="URL",
-    required=True,
-    help="serial:PORT, redpitaya://HOST, spectrum:CARD or replay:FILE.",
-)
+@source_option
 @click.option("--label", "--tissue", required=True, callback=not_blank, help="The tissue.")
 @click.option("--specimen", required=True, callback=not_blank, help="A name for this piece of it.")
 @click.option("--rig", "rig_file", type=INPUT_FILE, help="[default: OUT's, else the paper's]")
@@ -45,7 +39,7 @@ def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dic
 @json_option
 def record(
     out: Path,
-    url: str,
+    source: str,
     label: str,
     specimen: str,
     rig_file: Path | None,
@@ -84,14 +78,14 @@ def record(
     FrontEnd(rig)  # an unusable rig is refused before anything is replaced
     day = date.today().isoformat()
     like = Tags(specimen=specimen, hole="", pulse=0, label=label, day=day, meta=meta)
-    with closing(open_source(url, rig)) as source, key_presses() as keys:
+    with closing(open_source(source, rig)) as digitizer, key_presses() as keys:
         if not appending:
             with Recording.create(out, rig, overwrite=force):
                 pass
         collector = Collector(out, rig, like, print_json if as_json else _print_notice)
         usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
-            collector.run(source, keys, pulses)
+            collector.run(digitizer, keys, pulses)
         signal.signal(signal.SIGTERM, usual)
     tally = collector.tally
     if not tally.pulses:
