@@ -1,5 +1,7 @@
 """From raw frames to tissues: the front end, then the network, then a result."""
 
+from collections import deque
+from functools import cached_property
 from math import exp
 from pathlib import Path
 
@@ -12,8 +14,10 @@ from lasear.errors import LasearError
 from lasear.frontend import Fault
 from lasear.listener import Listener
 from lasear.modelfile import ModelFile
+from lasear.novelty import Novelty
 from lasear.reference import check_reference
 from lasear.runner import Runner
+from lasear.stoprule import Evidence
 
 UNKNOWN = "unknown"
 
@@ -25,6 +29,7 @@ class Result(Struct, gc=False):
     probabilities: dict[str, float] | None = None
     fault: Fault | None = None
     onset: int | None = None
+    logits: list[float] | None = None  # for the stop rule: the newest pulse's alone, if they can be
 
 
 class Classifier:
@@ -42,8 +47,10 @@ class Classifier:
         self.blind_pulses = manifest.blind_pulses
         self._runner = Runner(model, backend_named(self.backend))
         check_reference(model, self.backend, self._runner)
-        self._listener = Listener(self.rig, self._runner)
+        self._listener = Listener(self.rig, self._runner, manifest.features)
         self._logits = self._runner.outputs["logits"]
+        self._novelty = Novelty(**model.arrays("novelty")) if manifest.features else None
+        self._earlier: deque[list[float]] = deque(maxlen=self.waves - 1)
 
     @classmethod
     def load(
@@ -51,6 +58,11 @@ class Classifier:
     ) -> "Classifier":
         """Open a model and check it on its back end. `gated`: frames will be windows already."""
         return cls(ModelFile(path), backend, gated)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """What the model said of held-out specimens. A `StopRule` sets its threshold from it."""
+        return Evidence(self.classes, **self.model.arrays("evidence"))
 
     def push(
         self,
@@ -69,7 +81,11 @@ class Classifier:
         fault = listener.hear(samples, volts_per_count, full_scale_v or self.manifest.full_scale_v)
         if fault or not listener.answered:
             return Result(None, None, fault, listener.onset)
-        return self._result(self._logits.tolist(), listener.onset)
+        logits = self._logits.tolist()
+        if self._novelty and listener.features:
+            strange = self._novelty.strange(listener.features.latest, listener.noise_v)
+            return self._accumulated(logits, strange)
+        return self._result(logits, logits)
 
     def prepare(self) -> None:
         """Do now what the next pulse would have to wait for. Answers are the same without it."""
@@ -78,15 +94,25 @@ class Classifier:
     def reset(self) -> None:
         """Forget the earlier pulses: a new hole begins."""
         self._listener.reset()
+        self._earlier.clear()
 
-    def _result(self, logits: list[float], onset: int | None) -> Result:
-        top = max(logits)
+    def _accumulated(self, logits: list[float], strange: bool) -> Result:
+        """Add a pulse's evidence to that of the pulses before it. An unknown one leaves none."""
+        earlier, weights = self._earlier, self.manifest.evidence_weights
+        weight = weights[len(earlier)]
+        total = [weight * sum(column) for column in zip(logits, *earlier, strict=True)]
+        earlier.append([0.0] * len(logits) if strange else logits)
+        return self._result(total, None if strange else [weights[0] * logit for logit in logits])
+
+    def _result(self, logits: list[float], newest: list[float] | None) -> Result:
+        top, onset = max(logits), self._listener.onset
         odds = [exp(logit - top) for logit in logits]
         total = sum(odds)
         if not total >= 1:  # NaN: a sound so loud that the network overflowed
             return Result(UNKNOWN, dict.fromkeys(self.classes, 1 / len(odds)), None, onset)
+        tissue = self.classes[logits.index(top)] if newest else UNKNOWN
         probabilities = {name: x / total for name, x in zip(self.classes, odds)}  # noqa: B905
-        return Result(self.classes[logits.index(top)], probabilities, None, onset)
+        return Result(tissue, probabilities, None, onset, newest)
 
     def _training_scale(self) -> float:
         if self.manifest.volts_per_count is None:

@@ -4,16 +4,19 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import ArrayLike
 
+from lasear.features import Features, FeatureSet
 from lasear.frontend import Fault, FrontEnd
-from lasear.native import lib
+from lasear.native import floats, lib
 from lasear.rig import Rig
 from lasear.runner import Runner
+
+_ONSET, _NOISE_RMS = lib.LASEAR_ONSET, lib.LASEAR_NOISE_RMS
 
 
 class Listener:
     """After `hear`, `onset` is the pulse's, and `answered` says if the runner has outputs for it."""
 
-    def __init__(self, rig: Rig, runner: Runner) -> None:
+    def __init__(self, rig: Rig, runner: Runner, features: FeatureSet | None) -> None:
         front_end = FrontEnd(rig, spectrum="spectrum" in runner.sources)
         latest = front_end.latest
         assert latest.window is not None and latest.spectrum is not None
@@ -22,10 +25,14 @@ class Listener:
         if "pair_spectrum" in runner.sources:
             self._pairs = _Pairs(rig, latest.window)
             buffers["pair_spectrum"] = self._pairs.spectrum
+        self.features = Features(rig, features) if features else None
+        if self.features:
+            buffers["features"] = self.features.latest
         runner.listen(buffers)
+        self._window = floats(latest.window)
         self._runner = runner
         self._scan = front_end.scan
-        self._onset = latest.row[lib.LASEAR_ONSET :].data
+        self._levels = latest.row.data
         self.onset: int | None = None
         self.answered = False
 
@@ -36,10 +43,16 @@ class Listener:
         if runner.unprepared:  # before the front end overwrites the last wave
             runner.prepare()
         fault = self._scan(samples, volts_per_count, full_scale_v)
-        onset = int(self._onset[0])
+        onset = int(self._levels[_ONSET])
         self.onset = onset if onset >= 0 else None
+        if self.features and not fault:
+            self.features.scan(self._window)
         self.answered = not fault and (self._pairs is None or self._pairs.add()) and runner.push()
         return fault
+
+    @property
+    def noise_v(self) -> float:
+        return self._levels[_NOISE_RMS]
 
     def reset(self) -> None:
         self._runner.reset()

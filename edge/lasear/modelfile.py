@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import msgspec
@@ -14,6 +14,8 @@ import numpy as np
 from msgspec import Struct
 
 from lasear.errors import LasearError
+from lasear.features import FeatureSet
+from lasear.levels import Levels
 from lasear.rig import Rig
 
 FORMAT_VERSION = 1
@@ -53,7 +55,10 @@ class Manifest(Struct, frozen=True, kw_only=True):
     unit: str | None = "V"
     volts_per_count: float | None = None  # of its counts, if they all had one scale
     full_scale_v: float | None = None  # likewise
+    levels: dict[str, Levels] = {}  # of its pulses, by class; none if they came gated
     feeds: dict[str, list[Feed]]  # of the stage "push" and, if the graph is split, of "prepare"
+    features: FeatureSet | None = None  # with these, the graph judges each wave alone, and ...
+    evidence_weights: tuple[float, ...] = ()  # ... [n - 1] calibrates the sum of n waves' logits
     default_backend: str
     scores: dict[str, Score] = {}  # by back end
     provenance: dict[str, Any] = {}
@@ -95,6 +100,13 @@ class ModelFile:
 
     def array(self, name: str) -> np.ndarray:
         return np.load(io.BytesIO(self.read(f"{name}.npy")), allow_pickle=False)
+
+    def arrays(self, folder: str) -> dict[str, np.ndarray]:
+        """Those in one folder of the zip, by their names within it."""
+        members = map(PurePosixPath, self.manifest.checksums)
+        return {
+            m.stem: self.array(f"{folder}/{m.stem}") for m in members if str(m.parent) == folder
+        }
 
     def _chunks(self, archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
         checksum = hashlib.sha256()

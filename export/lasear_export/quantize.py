@@ -9,10 +9,36 @@ from dataclasses import replace
 
 import numpy as np
 
-from lasear_export.graph import Add, Cast, Conv, Feed, Graph, Grid, Node, evaluate
+from lasear_export.graph import Add, Cast, Conv, Feed, Graph, Grid, Node, evaluate, rewrite
 
 _LARGE = 1 << 15  # multiplications
 _SAMPLE = 1 << 17  # values that choose a grid
+
+
+def balance(graph: Graph, sources: Mapping[str, np.ndarray]) -> Graph:
+    """The same function, with each input of a first linear layer centred and of unit spread.
+
+    An int8 tensor has one scale, and the bins of a spectrum that no norm has met differ a
+    thousandfold.
+    """
+
+    def rule(node: Node) -> Node:
+        match node:
+            case Conv(x=Feed() as feed) if feed.shape[0] == 1:
+                values = evaluate({"feed": feed}, sources)[feed][:, 0].astype(float)
+                mean, spread = values.mean(axis=0), values.std(axis=0)
+                spread = np.maximum(spread, 1e-4 * spread.max() or 1.0)
+                gain, bias = feed.gain.ravel() / spread, (feed.bias.ravel() - mean) / spread
+                shape = feed.gain.shape
+                return replace(
+                    node,
+                    x=replace(feed, gain=gain.reshape(shape), bias=bias.reshape(shape)),
+                    weight=node.weight * spread,
+                    bias=node.bias + node.weight[:, 0] @ mean,
+                )
+        return node
+
+    return rewrite(graph, rule)
 
 
 def quantize(graph: Graph, sources: Mapping[str, np.ndarray], *, symmetric: bool = False) -> Graph:

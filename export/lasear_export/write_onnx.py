@@ -1,6 +1,5 @@
 """Writes a graph as ONNX, with int8 as pairs of QuantizeLinear and DequantizeLinear."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,9 +29,7 @@ class _Value(NamedTuple):
     channels_first: bool = False  # as Conv and MaxPool want it; else (1, steps, channels)
 
 
-def write_onnx(
-    graph: Graph, metadata: Mapping[str, str] | None = None, *, float_bias: bool = False
-) -> bytes:
+def write_onnx(graph: Graph, description: str = "", *, float_bias: bool = False) -> bytes:
     """`float_bias` is for TensorRT, which takes no int32 bias."""
     writer = _Writer(float_bias)
     for node in nodes(graph):
@@ -43,8 +40,8 @@ def write_onnx(
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
         producer_name="lasear",
+        doc_string=description,
     )
-    helper.set_model_props(model, dict(metadata or {}))
     return bytes(model.SerializeToString())
 
 

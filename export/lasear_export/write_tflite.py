@@ -31,7 +31,7 @@ from lasear_export.graph import (
 _INT8_VERSIONS = {"ADD": 2, "CONV_2D": 3, "DEQUANTIZE": 2, "MAX_POOL_2D": 2, "TRANSPOSE": 2}
 
 
-def write_tflite(graph: Graph, description: str = "lasear") -> bytes:
+def write_tflite(graph: Graph, description: str = "") -> bytes:
     writer = _Writer()
     names = {node: name for name, node in graph.items()}
     for node in nodes(graph):
