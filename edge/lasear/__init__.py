@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from lasear.recording import Recording as Recording
     from lasear.recording import Tags as Tags
     from lasear.rig import Rig as Rig
+    from lasear.stoprule import StopRule as StopRule
 
 _HOMES = {
     "Classifier": "classifier",
@@ -29,6 +30,7 @@ _HOMES = {
     "Recording": "recording",
     "Result": "classifier",
     "Rig": "rig",
+    "StopRule": "stoprule",
     "Tags": "recording",
     "median_abs": "frontend",
 }

@@ -16,9 +16,7 @@ from lasear.frame import Frame
 from lasear.permit import MAX_BLIND_PULSES, Limits, Permit, State, Verdict
 from lasear.recording import LogEntry, Tags
 from lasear.rig import Rig
-from lasear.stoprule import StopRule
-
-FALSE_STOP_RATE = 0.05
+from lasear.stoprule import FALSE_STOP_RATE, StopRule
 
 
 class Policy(msgspec.Struct, frozen=True, kw_only=True):
@@ -97,7 +95,7 @@ class Judge:
         self.rig = rig
         self.rule: StopRule | None = None
         if policy.allow:
-            self.rule = StopRule(classifier.manifest, policy.allow, policy.false_stop_rate)
+            self.rule = StopRule(classifier.evidence, policy.allow, policy.false_stop_rate)
         self.permit = Permit(self.rule.threshold if self.rule else math.inf, policy.limits)
 
     def apply(self, entry: LogEntry) -> str | None:
@@ -107,7 +105,7 @@ class Judge:
             case "arm":
                 return self._arm(time_s)
             case "heard":
-                self.permit.heard(time_s, data["since_s"])
+                self.permit.heard(time_s, data["since_s"], data["live"])
             case "pedal":
                 self.permit.pedal(time_s, data["down"])
             case "link":

@@ -8,6 +8,7 @@ import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -275,7 +276,7 @@ class Recording:
         )
         with self._reporting():
             # Not `yield from`: closing this would then close a cursor that may have no connection.
-            for row in self._db.execute(query, sum(conditions.values(), [])):  # noqa: UP028
+            for row in self._db.execute(query, [*chain(*conditions.values())]):  # noqa: UP028
                 yield row
 
     def _rows(self, table: str, first: int, last: int) -> Iterator[Any]:

@@ -43,10 +43,22 @@ def sources_of(
 
 
 def _sequential(network: SequentialNetwork) -> Graph:
+    """One chain of layers: the linear part passes the hidden layer as relu(z) - relu(-z)."""
     gain = _array(network.gain)[None]
     feed = Feed("features", gain, -gain * _array(network.mean), block=gain.size)
-    hidden = replace(_linear(feed, network.hidden), relu=True)
-    return {"logits": Add(_linear(feed, network.linear), _linear(hidden, network.out))}
+    hidden, linear = _linear(feed, network.hidden), _linear(feed, network.linear)
+    # In int8 all units share one scale, so the new ones are brought to the others' size.
+    size = np.linalg.norm(linear.weight, axis=2).max() / np.linalg.norm(hidden.weight, axis=2).max()
+    size = size or 1.0
+    units = Conv(
+        feed,
+        np.concatenate([hidden.weight, linear.weight / size, -linear.weight / size]),
+        np.concatenate([hidden.bias, linear.bias / size, -linear.bias / size]),
+        relu=True,
+    )
+    through = size * np.eye(len(linear.bias))
+    weight = np.hstack([_array(network.out.weight), through, -through])
+    return {"logits": Conv(units, weight[:, None], _array(network.out.bias))}
 
 
 def _time(network: Network) -> tuple[Node, np.ndarray]:

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from lasear.errors import LasearError
+from lasear_host import sequential
 from lasear_host.dataset import Dataset
 from lasear_host.designs import Design
 from lasear_host.scores import balanced_accuracy, bootstrap_interval, confusion_of, recalls
@@ -20,6 +21,7 @@ class Answers(Struct, frozen=True):
     predicted: list[int]
     epochs: int
     seconds: float
+    unknown: int = 0  # how many of those pulses it took for unknown sounds
 
 
 class Fold(Struct, frozen=True):
@@ -44,6 +46,7 @@ class Report(Struct, frozen=True):
     specimen_accuracy: dict[str, float]
     folds: list[Fold]
     windows: int
+    unknown_rate: float  # such answers are scored on their best known class
     pulses_rejected: int
     faults: dict[str, int]
 
@@ -52,11 +55,20 @@ def answer_split(
     data: Dataset, design: Design, split: Split, seed: int = 0, max_epochs: int = MAX_EPOCHS
 ) -> Answers:
     started = time.perf_counter()
-    network, history = fit(data, design, split, seed, max_epochs)
     runs = data.runs(design.span, split.test)
-    predicted = network.log_probabilities(data, runs).argmax(axis=1) if len(runs) else runs[:, 0]
-    seconds = time.perf_counter() - started
-    return Answers(runs[:, -1].tolist(), predicted.tolist(), len(history), seconds)
+    if not len(runs):
+        return Answers([], [], 0, 0)
+    if design.features:
+        # It stops early on nothing, so once validation has calibrated it, it learns from that too.
+        holdout = split.train, split.validation if split.validation.any() else split.train
+        fitted = sequential.fit(data, design, ~split.test, [holdout], seed, max_epochs)
+        scores, history = fitted.network.log_probabilities(data, runs), fitted.history
+        unknown = int(fitted.network.judge(data, runs[:, -1])[1].sum())
+    else:
+        network, history = fit(data, design, split, seed, max_epochs)
+        scores, unknown = network.log_probabilities(data, runs), 0
+    predicted, seconds = scores.argmax(axis=1).tolist(), time.perf_counter() - started
+    return Answers(runs[:, -1].tolist(), predicted, len(history), seconds, unknown)
 
 
 def report_of(
@@ -112,6 +124,7 @@ def report_of(
         },
         folds=folds,
         windows=len(rows),
+        unknown_rate=sum(fold.unknown for fold in answers) / len(rows),
         pulses_rejected=int((~data.usable).sum()),
         faults=data.rejected,
     )

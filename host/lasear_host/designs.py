@@ -1,4 +1,4 @@
-"""What a network looks like and how it trains: the paper's six, as data."""
+"""What a network looks like and how it trains: the paper's six and our own, as data."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from lasear.errors import LasearError
+from lasear.features import FeatureSet, Grid
 from lasear.rig import Rig
 
 MAX_WAVES = 100
@@ -25,7 +26,7 @@ class Conv(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Design(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Up to two branches, joined and fed to the hidden layers."""
+    """A time branch, a spectrum branch or both, feeding the hidden layers; or else features."""
 
     name: str
     waves: Annotated[int, Meta(ge=1, le=MAX_WAVES)] = 10
@@ -35,6 +36,7 @@ class Design(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     mix: bool = False  # a convolution of kernel 1 across the waves' spectra
     components: Size | None = None  # principal components of each spectrum, in place of its norm
     paired: bool = False  # each wave is the mean of two successive ones
+    features: FeatureSet | None = None  # with these, each wave is judged alone: see sequential.py
     hidden: tuple[Size, ...]
     dropout: Annotated[float, Meta(ge=0, lt=1)]
     batch: Size
@@ -44,6 +46,11 @@ class Design(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def span(self) -> int:
         """The pulses that one full answer rests on."""
         return self.waves + self.paired
+
+    @property
+    def blind_pulses(self) -> int:
+        """The usable pulses that get no answer at the start of a hole."""
+        return 0 if self.features else self.span - 1
 
     def bins(self, rig: Rig) -> slice:
         """The part of the front end's spectrum that the network sees."""
@@ -109,7 +116,18 @@ PAPER = {
         ),
     )
 }
-DESIGNS = PAPER
+SEQUENTIAL = Design(
+    name="sequential",
+    spectrum=False,
+    features=FeatureSet(
+        grids=(Grid(1, 3, 32), Grid(1, 12, 10), Grid(0.25, 3, 16), Grid(0.25, 8, 6)), floor=1e-4
+    ),
+    hidden=(128,),
+    dropout=0.3,
+    batch=128,
+    rate=3e-3,
+)
+DESIGNS = {"sequential": SEQUENTIAL} | PAPER
 
 
 def design_of(model: str, waves: int | None = None, band: str | None = None) -> Design:
@@ -117,7 +135,7 @@ def design_of(model: str, waves: int | None = None, band: str | None = None) -> 
     if model.lower() in DESIGNS:
         design = DESIGNS[model.lower()]
     elif Path(model).is_file():
-        design = _read_design(Path(model))
+        design = _read_tuned(Path(model)).design
     else:
         raise LasearError(
             f"there is no model '{model}'; choose {', '.join(DESIGNS)} or a file from `lasear tune`"
@@ -131,10 +149,16 @@ def design_of(model: str, waves: int | None = None, band: str | None = None) -> 
 
 class _Tuned(Struct):
     design: Design
+    steered_by: list[str] = []
 
 
-def _read_design(path: Path) -> Design:
+def steering_specimens(model: str) -> list[str]:
+    """The specimens that steered the search for a design, and so cannot test it."""
+    return [] if model.lower() in DESIGNS else _read_tuned(Path(model)).steered_by
+
+
+def _read_tuned(path: Path) -> _Tuned:
     try:
-        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=_Tuned).design
+        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=_Tuned)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise LasearError(f"{path} is not a result of `lasear tune`: {error}") from error

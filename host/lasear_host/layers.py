@@ -35,7 +35,7 @@ class Norm(nn.BatchNorm1d):
             training=self.training, eps=eps,
         ).view_as(x)  # fmt: skip
 
-    def affine(self) -> tuple[Tensor, Tensor]:
+    def gain_and_bias(self) -> tuple[Tensor, Tensor]:
         """The flat (gain, bias) that this layer applies after training."""
         assert self.running_mean is not None and self.running_var is not None
         gain = self.weight / (self.running_var + self.eps * self.unit**2).sqrt()

@@ -65,7 +65,7 @@ def fit(
     if not len(validation):
         max_epochs = min(max_epochs, EPOCHS_WITHOUT_VALIDATION)
 
-    with _tuned_torch():
+    with tuned_torch():
         torch.manual_seed(seed)
         network = Network(design, data.rig, len(data.classes))
         network.adapt(data, train)
@@ -79,7 +79,11 @@ def fit(
             rng = np.random.default_rng([seed, epoch])
             torch.manual_seed(rng.integers(2**63))
             loss = _train_epoch(network, optimizer, data, rng.permutation(train))
-            history.append(Epoch(loss, _accuracy(network, data, validation)))
+            accuracy = None
+            if len(validation):
+                answers = network.log_probabilities(data, validation)
+                accuracy = accuracy_of(data, validation, answers)
+            history.append(Epoch(loss, accuracy))
             if best_epoch(history) == epoch:
                 best = weights_of(network)
             if checkpoint:
@@ -88,6 +92,11 @@ def fit(
                 on_epoch(history)
     set_weights(network, best)
     return network.cpu().eval(), history
+
+
+def accuracy_of(data: Dataset, runs: np.ndarray, log_probabilities: np.ndarray) -> float:
+    truth, predicted = data.labels[runs[:, -1]], log_probabilities.argmax(axis=1)
+    return balanced_accuracy(confusion_of(truth, predicted, len(data.classes)))
 
 
 def weights_of(network: torch.nn.Module) -> dict[str, np.ndarray]:
@@ -114,13 +123,6 @@ def _train_epoch(
         optimizer.step()
         total += loss.item()
     return min(total / batches, 1e30) if np.isfinite(total) else 1e30  # JSON has no infinity
-
-
-def _accuracy(network: Network, data: Dataset, runs: np.ndarray) -> float | None:
-    if not len(runs):
-        return None
-    predicted = network.log_probabilities(data, runs).argmax(axis=1)
-    return balanced_accuracy(confusion_of(data.labels[runs[:, -1]], predicted, len(data.classes)))
 
 
 def _save(
@@ -152,7 +154,7 @@ def _resume(
 
 
 @contextmanager
-def _tuned_torch() -> Iterator[None]:
+def tuned_torch() -> Iterator[None]:
     """Two settings that together halve an epoch on a CPU, and a random state of our own."""
     if platform.libc_ver()[0] == "glibc":
         # Keep freed batches for the next step, where malloc would have the kernel map them afresh.

@@ -10,7 +10,7 @@ from lasear import Rig
 from lasear_host.designs import design_of
 from lasear_host.layers import ConvBlock
 from lasear_host.network import Network
-from lasear_host.training import _tuned_torch
+from lasear_host.training import tuned_torch
 
 
 def step_ms(network, inputs, optimizer):
@@ -36,6 +36,6 @@ def compare(name):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    with _tuned_torch():
+    with tuned_torch():
         compare("cnn-fcnn")
         compare("cnn-time")

@@ -11,6 +11,7 @@ from lasear_host.commands import (
     group_by_option,
     max_epochs_option,
     model_option,
+    warn_of_findings,
     waves_option,
 )
 
@@ -40,9 +41,11 @@ def crossval(
     as_json: bool,
 ) -> None:
     """Score a model on specimens that it never saw."""
+    from msgspec.structs import asdict
+
     from lasear.progress import progress
     from lasear_host.dataset import Dataset
-    from lasear_host.designs import design_of
+    from lasear_host.designs import design_of, steering_specimens
     from lasear_host.splits import rotations
 
     design = design_of(model, waves, band)
@@ -52,6 +55,15 @@ def crossval(
         if fold > len(splits):
             raise LasearError(f"there is no fold {fold}; {data} has {len(splits)}")
         splits = [splits[fold - 1]]
+    steering = set(steering_specimens(model))
+    if fair := [s for s in splits if steering.isdisjoint(dataset.specimens[s.test])]:
+        if len(fair) < len(splits):
+            left_out = len(splits) - len(fair)
+            click.echo(f"{left_out} folds are left out: their specimens steered {model}", err=True)
+        splits = fair
+    else:
+        raise LasearError(f"these test specimens steered the search for {model}; choose others")
+    findings = warn_of_findings(dataset)
 
     from lasear_host.crossval import answer_split, report_of
 
@@ -61,7 +73,7 @@ def crossval(
     ]
     report = report_of(dataset, design, splits, answers, group_by)
     if as_json:
-        print_json(report)
+        print_json(asdict(report) | {"findings": findings})
     else:
         click.echo("\n".join(_lines(report, group_by)))
 
@@ -77,8 +89,10 @@ def _lines(report: "Report", group_by: str) -> list[str]:
         f"Folds: {'  '.join(f'{accuracy:.1%}' for accuracy in folds)}",
         f"Pulses rejected by the gate: {faults or 'none'}",
     ]
+    if report.unknown_rate:
+        lines.append(f"Unknown sounds, scored on their best known class: {report.unknown_rate:.2%}")
     if not all(fold.validation for fold in report.folds):
-        lines.append("Too few specimens to validate every fold: those trained for a fixed time.")
+        lines.append("Too few specimens to validate every fold: those had no early stopping.")
 
     width = max(8, *map(len, report.classes))
     lines += ["", "  ".join(f"{name:>{width}}" for name in ["truth", *report.classes, "right"])]

@@ -9,6 +9,7 @@ from lasear_host.commands import (
     group_by_option,
     max_epochs_option,
     model_option,
+    warn_of_findings,
     waves_option,
 )
 
@@ -26,6 +27,12 @@ from lasear_host.commands import (
 @band_option
 @group_by_option
 @max_epochs_option
+@click.option(
+    "--cross-fit/--no-cross-fit",
+    default=True,
+    help="Train one of the paper's networks on further folds too, if the validation specimens "
+    "alone are too few to set a stop threshold.",
+)
 @seed_option
 @force_option
 @json_option
@@ -37,6 +44,7 @@ def train(
     band: str | None,
     group_by: str,
     max_epochs: int,
+    cross_fit: bool,
     seed: int,
     force: bool,
     as_json: bool,
@@ -48,14 +56,17 @@ def train(
     """
     from lasear_host.dataset import Dataset
     from lasear_host.designs import design_of
+    from lasear_host.splits import holdouts
 
     design = design_of(model, waves, band)
     dataset = Dataset.load(data)
+    holdouts(dataset, group_by)  # too few specimens is the one thing to say then
+    findings = warn_of_findings(dataset)
 
     from lasear_host import run as runs
 
-    run = runs.train(dataset, data, runs.Recipe(design, seed, max_epochs, group_by), out, force)
-    about = run.about
+    recipe = runs.Recipe(design, seed, max_epochs, group_by, cross_fit)
+    about = runs.train(dataset, data, recipe, out, force).about
     if as_json:
         print_json(
             {
@@ -66,10 +77,11 @@ def train(
                 "simulated": about.simulated,
                 "windows_per_epoch": about.windows_per_epoch,
                 "epochs": len(about.history),
-                "validation_accuracy": run.validation_accuracy,
+                "validation_accuracy": about.validation_accuracy,
                 "train_specimens": about.train_specimens,
                 "validation_specimens": about.validation_specimens,
                 "pulses_rejected": sum(dataset.rejected.values()),
+                "findings": findings,
             }
         )
         return
@@ -77,7 +89,7 @@ def train(
         f"{out}: {design.name}, {design.waves} waves, {len(about.history)} epochs of "
         f"{about.windows_per_epoch:,} windows\n"
         f"Balanced accuracy on {len(about.validation_specimens)} validation specimens: "
-        f"{run.validation_accuracy:.1%}. They steered the training; `lasear crossval` tests it."
+        f"{about.validation_accuracy:.1%}. They steered the training; `lasear crossval` tests it."
     )
     if about.simulated:
         click.echo(SIMULATED)
