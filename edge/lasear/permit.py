@@ -40,7 +40,6 @@ class Timing(Struct, frozen=True, kw_only=True):
     shutter_s: float  # from then until the beam is blocked
     silent_intervals: int = SILENT_INTERVALS  # with no pedal input, so many unheard are a stop
     has_pedal: bool = False
-    laser_paced: bool = True  # False where an emulator or a replay sets the pace
 
     def __post_init__(self) -> None:
         if not all(0 < s < math.inf for s in (self.deadline_s, self.timer_s, self.shutter_s)):
@@ -109,14 +108,17 @@ class Permit:
         self.tick(now_s)  # a pulse that still awaits its decision may be overdue
         return self.reason
 
-    def heard(self, now_s: float, since_s: float) -> None:
-        """A pulse has shown its first sign, which came no earlier than `since_s`."""
+    def heard(self, now_s: float, since_s: float, live: bool = True) -> None:
+        """A pulse has shown its first sign, which came no earlier than `since_s`.
+
+        One that is not `live` has the pace of a replay or an emulator, and not of a laser.
+        """
         self.tick(now_s)
         if (timing := self._timing) is None:
             return
         if not self.granted and since_s > self._stopped_s + timing.timer_s + timing.shutter_s:
             self.state = State.ALARM
-        if timing.laser_paced and now_s - self._heard_s < timing.reaction_s:
+        if live and now_s - self._heard_s < timing.reaction_s:
             self._stop(now_s, TOO_FAST)
         pedal_up = timing.has_pedal and not self.pedal_down
         if pedal_up and since_s > self._released_s + timing.deadline_s:

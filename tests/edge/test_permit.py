@@ -150,13 +150,13 @@ def test_a_pulse_may_trail_the_pedal_by_a_deadline_but_no_more():
 
 
 @pytest.mark.parametrize(
-    ("gap_s", "laser_paced", "reason"),
+    ("gap_s", "live", "reason"),
     [(5, True, None), (4.99, True, reasons.TOO_FAST), (0, False, None)],
 )
-def test_a_laser_faster_than_the_reaction_time_is_stopped(gap_s, laser_paced, reason):
-    permit = armed(laser_paced=laser_paced)
+def test_a_laser_faster_than_the_reaction_time_is_stopped(gap_s, live, reason):
+    permit = armed()
     pulse(permit, 1)
-    pulse(permit, 1 + gap_s)
+    permit.heard(1 + gap_s, 1 + gap_s, live)
     assert permit.reason == reason
 
 
@@ -225,10 +225,10 @@ verdicts = st.just(FINE) | st.builds(
 class AnySequence(RuleBasedStateMachine):
     """`may_permit` is the specification: set by arming alone, cleared by whatever must stop."""
 
-    @initialize(has_pedal=st.booleans(), laser_paced=st.booleans())
-    def start(self, has_pedal, laser_paced):
-        self.permit = machine(has_pedal=has_pedal, laser_paced=laser_paced)
-        self.replay = machine(has_pedal=has_pedal, laser_paced=laser_paced)  # is never ticked
+    @initialize(has_pedal=st.booleans())
+    def start(self, has_pedal):
+        self.permit = machine(has_pedal=has_pedal)
+        self.replay = machine(has_pedal=has_pedal)  # is never ticked
         self.has_pedal, self.now_s = has_pedal, 0
         self.may_permit = self.broken = self.unplugged = self.down = False
         self.unjudged = self.quiet_since_s = 0
@@ -253,9 +253,9 @@ class AnySequence(RuleBasedStateMachine):
             self.quiet_since_s, self.unheard_since_s = self.now_s, math.inf
             assert self.permit.granted or self.now_s > self.undecided_since_s + 2
 
-    @rule(waited_s=st.sampled_from([0, 0, 1, 3]))
-    def hear(self, waited_s):
-        self.feed("heard", self.now_s - waited_s)
+    @rule(waited_s=st.sampled_from([0, 0, 1, 3]), live=st.booleans())
+    def hear(self, waited_s, live):
+        self.feed("heard", self.now_s - waited_s, live)
         self.quiet_since_s = self.now_s
         self.unheard_since_s = self.now_s if self.down else math.inf
         if self.undecided_since_s == math.inf:

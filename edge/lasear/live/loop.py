@@ -80,6 +80,10 @@ class Loop:
         """Unix time as of the start, advanced by a clock that never steps."""
         return self._epoch_s + time.monotonic()
 
+    @property
+    def _live(self) -> bool:
+        return self._source.origin is Origin.LIVE
+
     def run(self, max_pulses: int | None, signals: Sequence[Signals]) -> None:
         """Turn until the source ends, `max_pulses` have ended, or a signal joins `signals`."""
         try:
@@ -100,7 +104,7 @@ class Loop:
         self._journal.log(LogEntry("end", self.now(), ended))
 
     def _turn(self) -> None:
-        if self._journal.crowded and not self._output and self._source.origin is not Origin.LIVE:
+        if self._journal.crowded and not self._output and not self._live:
             time.sleep(POLL_S)  # unlike a laser, a recording can wait for a slow disk or reader
             event = None
         else:
@@ -132,7 +136,7 @@ class Loop:
             return
         if output.heartbeat.lapsed(self._looked_s):
             self._fail(STALLED)
-        if output.real and (self._source.origin is not Origin.LIVE or self._source.simulated):
+        if output.real and (not self._live or self._source.simulated):
             self._fail(NOT_A_LASER, lasting=True)
         if (pedal := self._pin("pedal")) not in (None, self._permit.pedal_down):
             self._input("pedal", down=pedal)
@@ -174,7 +178,7 @@ class Loop:
             self._arm("itself")
         self._truth, self._heard_s = event.tags or self._truth, heard_s
         # It may have waited in a buffer ever since the last read: the deadline runs from then.
-        self._input("heard", since_s=min(since_s, heard_s))
+        self._input("heard", since_s=min(since_s, heard_s), live=self._live)
         tags = event.tags or Tags(
             specimen=self._specimen,
             hole=str(self._hole),

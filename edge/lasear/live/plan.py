@@ -7,10 +7,11 @@ from msgspec import Struct
 
 from lasear.classifier import Classifier
 from lasear.errors import LasearError
-from lasear.judge import FALSE_STOP_RATE, Judge, Policy, advising
+from lasear.judge import Judge, Policy, advising
 from lasear.live.heartbeat import split_url
 from lasear.permit import MAX_BLIND_PULSES, SILENT_INTERVALS, Limits, Timing
 from lasear.rig import Rig
+from lasear.stoprule import FALSE_STOP_RATE
 
 # The share of the pulse interval that each time gets where it is not stated.
 DEADLINE_SHARE, TIMER_SHARE, SHUTTER_SHARE = 0.4, 0.4, 0.1
@@ -36,8 +37,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     def gates_beam(self) -> bool:
         return self.permit is not None and split_url(self.permit)[0] == "gpio"
 
-    def load(self) -> tuple[Classifier, Rig]:
-        """The model, and the rig that it will listen on."""
+    def judge(self) -> Judge:
+        """Load the model and the rig, and check them against the settings."""
         if self.permit is not None and not self.allow:
             raise LasearError("--permit needs --allow: name the tissue that the laser may cut")
         classifier = Classifier.load(self.model, self.backend)
@@ -45,14 +46,11 @@ class Plan(Struct, frozen=True, kw_only=True):
         if self.gates_beam:
             self._require_fit_for_beam(classifier, rig)
         classifier.rig.require_rate(rig.sample_rate_hz, f"the rig {self.rig}")
-        return classifier, rig
-
-    def judge(self, classifier: Classifier, rig: Rig, *, laser_paced: bool = True) -> Judge:
-        rate = FALSE_STOP_RATE if self.false_stop_rate is None else self.false_stop_rate
         if self.permit is None:
             limits = advising(classifier, self.max_blind_pulses)
         else:
-            limits = Limits(self._blind_limit(classifier), self._timing(rig, laser_paced))
+            limits = Limits(self._blind_limit(classifier), self._timing(rig))
+        rate = FALSE_STOP_RATE if self.false_stop_rate is None else self.false_stop_rate
         return Judge(classifier, Policy(allow=self.allow, false_stop_rate=rate, limits=limits), rig)
 
     def _require_fit_for_beam(self, classifier: Classifier, rig: Rig) -> None:
@@ -83,7 +81,7 @@ class Plan(Struct, frozen=True, kw_only=True):
             )
         return limit
 
-    def _timing(self, rig: Rig, laser_paced: bool) -> Timing:
+    def _timing(self, rig: Rig) -> Timing:
         has_pedal = False
         if self.permit and self.gates_beam:
             from lasear.live.gpio import parse
@@ -97,7 +95,6 @@ class Plan(Struct, frozen=True, kw_only=True):
             shutter_s=(self.shutter_ms or SHUTTER_SHARE * interval_ms) / 1e3,
             silent_intervals=self.silent_intervals or SILENT_INTERVALS,
             has_pedal=has_pedal,
-            laser_paced=laser_paced,
         )
 
 

@@ -53,7 +53,7 @@ def unit(plan: Plan, record_in: Path | None, user: str | None, group: str | None
             raise LasearError(
                 f"{name!r} cannot name a user or group; use letters, digits, . _ and -"
             )
-    plan.judge(*plan.load())
+    plan.judge()
     start = ["-m", "lasear", "run", str(plan.model.absolute()), *_options(plan, record_in)]
     release = ["-m", "lasear.live.heartbeat", plan.permit or ""]
     return _UNIT.format(

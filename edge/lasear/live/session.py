@@ -46,8 +46,8 @@ def run(
 ) -> None:
     if record:
         require_vacant(record, overwrite)
-    classifier, rig = plan.load()
-    timing = plan.judge(classifier, rig).policy.limits.timing  # refuses before a device is touched
+    judge = plan.judge()
+    rig, timing = judge.rig, judge.policy.limits.timing
     if lock_memory:
         _lock_memory()
     socket = socket or (own_socket() if plan.permit else None)
@@ -64,7 +64,6 @@ def run(
         live = source.origin is Origin.LIVE
         if plan.gates_beam and (source.simulated or not live):
             raise not_a_laser(plan.source, "simulated" if live else source.origin.value)
-        judge = plan.judge(classifier, rig, laser_paced=live)
         recorder = None
         if record:
             recorder = parts.enter_context(
