@@ -9,6 +9,7 @@ from msgspec import Struct
 from lasear.errors import LasearError
 from lasear.frame import Frame
 from lasear.rig import MAX_FRAME_SAMPLES, Rig
+from lasear_host.importing import units
 
 _NAMES_SHOWN = 12
 
@@ -21,6 +22,7 @@ class Request(Struct, frozen=True, kw_only=True):
     unit: str | None = None
     pulses_in: str | None = None  # "rows" or "columns" of a matrix
     resample_hz: float | None = None
+    rig_rate_hz: float | None = None  # the rig file's, if it gives one
 
 
 class Channel(Struct, kw_only=True):
@@ -44,7 +46,7 @@ def choose(names: Sequence[str], wanted: str | None) -> int:
     if wanted is None and len(names) == 1:
         return 0
     if wanted is not None:
-        for spell in (str, lambda name: name.strip().casefold()):
+        for spell in (str, str.casefold, units.key):
             matches = [i for i, name in enumerate(names) if spell(name) == spell(wanted)]
             if len(matches) == 1:
                 return matches[0]
@@ -53,8 +55,9 @@ def choose(names: Sequence[str], wanted: str | None) -> int:
     found = "several channels" if wanted is None else f"no single channel {wanted!r}"
     shown = ", ".join(map(repr, names[:_NAMES_SHOWN]))
     more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    many = "; if they are pulses, pass --pulses-in rows or columns" if more else ""
     raise LasearError(
-        f"it has {found}; choose from {shown}{more} with --channel, by name or by position"
+        f"it has {found}; choose from {shown}{more} with --channel, by name or by position{many}"
     )
 
 

@@ -18,6 +18,7 @@ from lasear_host.importing.channel import Channel
 TAG_COLUMNS = ("label", "specimen", "hole", "pulse", "day", "time_s", "simulated", "discarded")
 FRAME_COLUMNS = ("volts_per_count", "full_scale_v", "length", "dtype")
 SINGLE_VALUES = ("sample_rate_hz", "unit", "rig")
+NUMBER_COLUMNS = ("pulse", "time_s", "volts_per_count", "full_scale_v", "length", "sample_rate_hz")
 _TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 

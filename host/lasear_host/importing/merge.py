@@ -1,15 +1,16 @@
 """Adding channels to a recording: all or nothing, each pulse once, each hole in one piece."""
 
 import hashlib
-from collections import Counter, defaultdict, deque
+import shutil
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from itertools import chain
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import replace
 
 from lasear.errors import LasearError
@@ -25,6 +26,16 @@ from lasear_host.importing.plan import Item
 # One name for all pulses of no stated specimen, so that no split can lie between them.
 NO_SPECIMEN = "unknown"
 
+_Hole = tuple[str | None, str, str]  # label, specimen, hole
+
+
+class AddedHole(Struct):
+    label: str | None
+    specimen: str
+    hole: str
+    first_file: str
+    added: int = 0
+
 
 class Imported(Struct):
     """What an import did, or would do."""
@@ -39,74 +50,94 @@ class Imported(Struct):
     unit: str | None = None
     simulated: bool = False
     unusable: str | None = None
-    holes: list[dict[str, Any]] = field(default_factory=list)  # label, specimen, hole, added
+    holes: list[AddedHole] = []
 
 
 def merge(
     channels: Iterable[tuple[Item, Channel]],
-    out: Path,
+    out: Path | None,
     rig_file: Path | None = None,
     *,
     dry_run: bool = False,
 ) -> Imported:
     """Add the channels to the recording `out`, which is made if it does not exist."""
     channels = iter(channels)
-    item, channel = next(channels)
+    first = next(channels)
+    with ExitStack() as stack:
+        if out is not None and out.exists():
+            path = out
+        else:
+            beside = None if dry_run or out is None else _nearest_folder(out)
+            folder = stack.enter_context(TemporaryDirectory(dir=beside, prefix=".partial-"))
+            path = Path(folder, "import.pulses")
+            with Recording.create(path, _header(*first, rig_file)):
+                pass
+        recording = stack.enter_context(closing(Recording.open(path, write=not dry_run)))
+        if path == out:
+            _require_extensible(recording, rig_file)
+        adder = _Adder(recording, rig_file is not None, dry_run)
+        for item, channel in chain([first], channels):
+            adder.add(item, channel)
+        if out is not None and not dry_run:
+            _keep(recording, out)
+        return adder.finish()
+
+
+def _keep(recording: Recording, out: Path) -> None:
+    """Make the pulses added so far part of `out`, through a sorted copy if a hole is in pieces."""
+    order = hole_order(recording.tags())
+    is_new = recording.path != out
+    if order == sorted(order):
+        recording.commit()
+        recording.close()
+        if is_new:
+            with atomic_output(out) as scratch:
+                recording.path.replace(scratch)
+        return
+    with atomic_output(out.resolve(), overwrite=not is_new) as scratch:
+        with Recording.create(scratch, recording.header) as ordered:
+            for stored in progress(map(recording.pulse, order), "ordering", len(order)):
+                ordered.append(stored.tags, stored.frame)
+        recording.close()
+        if not is_new:
+            shutil.copymode(out, scratch)
+
+
+def _nearest_folder(path: Path) -> Path:
+    return next(folder for folder in path.absolute().parents if folder.exists())
+
+
+def stated_rate_hz(rig_file: Path) -> float | None:
+    rates = {Rig.load(rig_file, sample_rate_hz=default).sample_rate_hz for default in (1.0, 2.0)}
+    return rates.pop() if len(rates) == 1 else None
+
+
+def _header(item: Item, channel: Channel, rig_file: Path | None) -> Header:
+    """With the rig file's rig, else the one that came with the data, else the paper's."""
     frames = iter(channel.frames)
     first = next(frames)
     channel.frames = chain([first], frames)
-    with ExitStack() as stack:
-        is_new = not out.exists()
-        path = out
-        if is_new:
-            header = Header(_rig(item, channel, first, rig_file), channel.unit)
-            out.parent.mkdir(parents=True, exist_ok=True)
-            folder = stack.enter_context(TemporaryDirectory(dir=out.parent, prefix=".partial-"))
-            path = Path(folder, out.name)
-            with Recording.create(path, header):
-                pass
-        recording = stack.enter_context(closing(Recording.open(path, write=True)))
-        if not is_new:
-            _require_extensible(recording, rig_file)
-        adder = _Adder(recording, dry_run)
-        for item, channel in chain([(item, channel)], channels):  # noqa: B020
-            adder.add(item, channel)
-        result = adder.finish()
-        order = hole_order(recording.tags())
-        if dry_run:
-            return result
-        if order != list(range(1, len(recording) + 1)):
-            with (
-                atomic_output(out, overwrite=not is_new) as scratch,
-                Recording.create(scratch, recording.header) as ordered,
-            ):
-                for stored in progress(map(recording.pulse, order), "ordering", len(order)):
-                    ordered.append(stored.tags, stored.frame)
-                recording.close()
-        else:
-            recording.commit()
-            recording.close()
-            if is_new:
-                with atomic_output(out) as scratch:
-                    recording.path.replace(scratch)
-    return result
+    rate = _rate(item, channel)
+    measured = {"sample_rate_hz": rate, "frame_us": max(len(first.samples), 1) / rate * 1e6}
+    if rig_file is not None:
+        rig = Rig.load(rig_file, gated=bool(channel.rig and channel.rig.gated), **measured)
+    elif channel.rig and channel.rig.has_rate(rate):
+        rig = channel.rig
+    else:
+        rig = replace(channel.rig or Rig(), **measured)
+    return Header(rig, channel.unit)
 
 
-def _rig(item: Item, channel: Channel, first: Frame, rig_file: Path | None) -> Rig:
-    """The rig file's, else the one that came with the data, else the paper's at the data's rate."""
-    rate = channel.sample_rate_hz
-    if rate is None:
-        raise LasearError(f"{item.path} states no sample rate; give it with --sample-rate")
-    measured = {"sample_rate_hz": rate, "frame_us": len(first.samples) / rate * 1e6}
-    if rig_file is None:
-        return channel.rig or replace(Rig(), **measured)
-    return Rig.load(rig_file, gated=bool(channel.rig and channel.rig.gated), **measured)
+def _rate(item: Item, channel: Channel) -> float:
+    if channel.sample_rate_hz is None:
+        raise LasearError(f"{item.path} states no sample rate; give it with --sample-rate HZ")
+    return channel.sample_rate_hz
 
 
 def _require_extensible(recording: Recording, rig_file: Path | None) -> None:
-    if next(recording.entries(kind="settings"), None):
+    if recording.log_length():
         raise LasearError(
-            f"{recording.path} is the record of a run, which stays as it was; "
+            f"{recording.path} was recorded live and has a log, so it stays as it is; "
             "name it as a source, with a new --out"
         )
     if rig_file is not None:
@@ -121,12 +152,13 @@ def _require_extensible(recording: Recording, rig_file: Path | None) -> None:
 class _Adder:
     """Gives pulses their tags, and appends those that the recording does not hold yet."""
 
-    def __init__(self, recording: Recording, dry_run: bool) -> None:
-        self._recording, self._dry_run = recording, dry_run
+    def __init__(self, recording: Recording, has_rig_file: bool, dry_run: bool) -> None:
+        self._recording, self._has_rig_file, self._dry_run = recording, has_rig_file, dry_run
         self._result = Imported(pulses=len(recording))
-        self._added: Counter[tuple[str | None, str, str]] = Counter()
-        self._next: dict[tuple[str | None, str, str], int] = defaultdict(int)
-        self._previous: Tags | None = None
+        self._added: dict[_Hole, AddedHole] = {}
+        self._next: dict[_Hole, int] = defaultdict(int)
+        self._previous: _Hole | None = None
+        self._latest_listed: dict[tuple[str, ...], _Hole] = {}
         self._numbered: set[bytes] = set()
         self._unread: dict[str, list[int]] = defaultdict(list)
         self._held: dict[tuple[str, bytes], deque[int]] = defaultdict(deque)
@@ -142,34 +174,35 @@ class _Adder:
         pulses: Iterable[tuple[dict[str, Any], Frame]] = zip(rows, channel.frames, strict=True)
         if channel.count > 1:
             pulses = progress(pulses, item.path.name, channel.count)
+        lost_full_scale_v = None
+        if channel.rig and not self._has_rig_file and channel.rig != self._recording.rig:
+            lost_full_scale_v = channel.rig.full_scale_v
+        defaults = _defaults(item, channel)
         for index, (own, frame) in enumerate(pulses):
-            fields = _defaults(item, channel) | own | item.tags
+            fields = defaults | own | item.tags
             fields["meta"] = (
                 _origin(item, channel) | own.get("meta", {}) | item.tags.get("meta", {})
             )
             fields["simulated"] = bool(own.get("simulated") or item.tags.get("simulated"))
+            if frame.full_scale_v is None and lost_full_scale_v:
+                frame = replace(frame, full_scale_v=lost_full_scale_v)
             if "pulse" in item.tags:
                 fields["pulse"] += index
-            self._add_pulse(fields, frame, layered=item.layered or index > 0)
+            self._add_pulse(item, fields, frame, index)
 
     def finish(self) -> Imported:
         result, rig = self._result, self._recording.rig
         result.pulses += result.added
         result.sample_rate_hz, result.unit = rig.sample_rate_hz, self._recording.header.unit
         result.unusable = rig.why_unusable(result.samples)
-        result.holes = [
-            {"label": label, "specimen": specimen, "hole": hole, "added": added}
-            for (label, specimen, hole), added in self._added.items()
-        ]
+        result.holes = list(self._added.values())
         return result
 
-    def _add_pulse(self, fields: dict[str, Any], frame: Frame, layered: bool) -> None:
+    def _add_pulse(self, item: Item, fields: dict[str, Any], frame: Frame, index: int) -> None:
         numbered = "pulse" in fields
         tags = Tags(**{"pulse": 0} | fields)
         if not numbered:
-            last = self._previous
-            same_hole = layered and last is not None and _hole(last)[1:] == _hole(tags)[1:]
-            tags = replace(tags, pulse=self._next[_hole(last if last and same_hole else tags)])
+            tags = replace(tags, pulse=self._next[self._hole_continued(item, tags, index)])
         self._result.samples = max(self._result.samples, len(frame.samples))
         self._result.simulated |= tags.simulated
         if numbered and self._repeats(tags, frame):
@@ -181,8 +214,21 @@ class _Adder:
         if not self._dry_run:
             self._recording.append(tags, frame)
         self._result.added += 1
-        self._added[_hole(tags)] += 1
-        self._next[_hole(tags)], self._previous = tags.pulse + 1, tags
+        self._added.setdefault(_hole(tags), AddedHole(*_hole(tags), item.name)).added += 1
+        self._next[_hole(tags)] = tags.pulse + 1
+
+    def _hole_continued(self, item: Item, tags: Tags, index: int) -> _Hole:
+        """Under one name, another label is another hole, as in fat/1/1 and skin/1/1.
+
+        It is a new layer of the same hole in a file's next row, and in a manifest within a folder.
+        """
+        hole, previous = _hole(tags), self._previous
+        self._previous = hole
+        if item.listed:
+            place = (item.name.rpartition("/")[0], *hole[1:])
+            previous, self._latest_listed[place] = self._latest_listed.get(place), hole
+        is_layer = previous and previous[1:] == hole[1:] and (item.listed or index > 0)
+        return previous if previous and is_layer else hole
 
     def _repeats(self, tags: Tags, frame: Frame) -> bool:
         """Whether this import has had the same sound under the same name and number."""
@@ -216,9 +262,7 @@ class _Adder:
 
     def _require_same_kind(self, item: Item, channel: Channel) -> None:
         rig, unit = self._recording.rig, self._recording.header.unit
-        if channel.sample_rate_hz is None:
-            raise LasearError(f"{item.path} states no sample rate; give it with --sample-rate")
-        if not rig.has_rate(channel.sample_rate_hz):
+        if not rig.has_rate(_rate(item, channel)):
             raise LasearError(
                 f"{item.path} has a sample rate of {channel.sample_rate_hz:.10g} Hz, but the "
                 f"recording's rig has {rig.sample_rate_hz:.10g} Hz; correct the rig, or pass "
@@ -229,22 +273,21 @@ class _Adder:
                 f"{item.path} is in {channel.unit or 'no unit'}, but the recording is in "
                 f"{unit or 'no unit'}; state a missing unit with --unit, or import them apart"
             )
-        if rig.gated != bool(channel.rig.gated if channel.rig else rig.gated):
+        if rig.gated != (channel.rig.gated if channel.rig else rig.gated and self._has_rig_file):
             raise LasearError(
                 f"{item.path} and the recording cannot be merged: one holds gated windows, "
                 "the other whole frames"
             )
 
 
-def _hole(tags: Tags) -> tuple[str | None, str, str]:
+def _hole(tags: Tags) -> _Hole:
     return tags.label, tags.specimen, tags.hole
 
 
 def _defaults(item: Item, channel: Channel) -> dict[str, Any]:
     """With no hole stated, a file of several pulses is one, and so is a folder of single pulses."""
-    path = PurePosixPath(item.name)
-    hole = path.with_suffix("") if channel.count > 1 else path.parent
-    return {"specimen": NO_SPECIMEN, "hole": str(hole)}
+    hole = item.name.rpartition("." if channel.count > 1 else "/")[0]
+    return {"specimen": NO_SPECIMEN, "hole": hole or item.name}
 
 
 def _origin(item: Item, channel: Channel) -> dict[str, Any]:

@@ -1,0 +1,78 @@
+"""Tables with named columns, as spreadsheets save them: manifests and the exchange layout."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from lasear.errors import LasearError
+from lasear_host.importing.channel import Channel, Request
+from lasear_host.importing.exchange import NUMBER_COLUMNS, from_exchange
+
+_MAX_TITLE_ROWS = 50
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+_EXCHANGE_HEADER = re.compile(rb"(?i)sample_rate_hz\W{1,5}s0\b")
+
+
+def as_text(cell: str) -> str:
+    """A cell that a spreadsheet will not run as a formula."""
+    return f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell
+
+
+def named_rows(path: Path, is_header: Callable[[list[str]], bool]) -> Iterator[list[str]]:
+    """The header, in lower case, then each row below it that is not empty. Nothing if none fits."""
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        for line in islice(file, _MAX_TITLE_ROWS):
+            for delimiter in sorted(",;\t|", key=line.count, reverse=True):
+                (cells,) = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
+                names = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
+                if is_header(names):
+                    yield names
+                    yield from _rows(csv.reader(file, delimiter=delimiter), names)
+                    return
+
+
+def _rows(reader: Iterator[list[str]], names: list[str]) -> Iterator[list[str]]:
+    if repeated := {name for name in names[:200] if name and names.count(name) > 1}:
+        raise LasearError(f"it has more than one column named {min(repeated)}")
+    for row in reader:
+        if any(cell.strip() for cell in row[len(names) :]):
+            raise LasearError(f"the row that begins {row[0]!r} has more cells than the header")
+        if any(cell.strip() for cell in row):
+            yield row[: len(names)] + [""] * (len(names) - len(row))
+
+
+def plain(name: str, cell: str) -> str:
+    """What a cell says: without the guard of `as_text`, and a number with a decimal point."""
+    if name in NUMBER_COLUMNS:
+        return cell.replace(",", ".")
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
+
+
+def is_exchange(beginning: bytes) -> bool:
+    return bool(_EXCHANGE_HEADER.search(beginning))
+
+
+def read(path: Path, request: Request) -> Channel:
+    """A pulse in each row: its tags, then its samples from column s0 on."""
+    rows = named_rows(path, lambda names: "s0" in names)
+    names = next(rows)
+    first = names.index("s0")
+    described = [list(map(plain, names[:first], row)) for row in rows]
+    if not described:
+        raise LasearError("it has a header and no pulses")
+
+    def waves() -> Iterator[np.ndarray]:
+        for row in islice(named_rows(path, lambda names: "s0" in names), 1, None):
+            cells = " ".join(row[first:]).replace(",", ".").split()
+            if any(cell.strip() for cell in row[first + len(cells) :]):
+                raise LasearError(
+                    f"the row that begins {row[:4]} has an empty cell among its samples"
+                )
+            yield np.array(cells, float)
+
+    columns = dict(zip(names, np.array(described, object).T, strict=False))
+    return from_exchange(waves(), len(described), {k: v for k, v in columns.items() if k})
