@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from helpers import ringing
 from importing import imported, refused
 from lasear import FrontEnd, Rig
+from lasear_host.importing.text_table import read_table
 from lasear_host.importing.timebase import interval_of
 
 COUNT, STEP_S = 40, 4e-7
@@ -266,3 +267,21 @@ def test_the_rate_survives_times_printed_with_few_digits(rate_hz, spelling, star
     times = (np.arange(10_000) + start * 10_000) / rate_hz
     printed = np.char.mod(spelling, times).astype(float)
     assert 1 / interval_of(printed, None) == pytest.approx(rate_hz, rel=2e-4)
+
+
+NUMBERS = st.one_of(
+    st.floats(allow_nan=False).map(repr),
+    st.floats(-10, 10).map("{:+.18e}".format),
+    st.integers(2**53, 2**64 + 9).map(str),  # many of which lie halfway between two doubles
+    st.from_regex(
+        r"[-+]?([0-9]{1,22}\.?|[0-9]{0,3}\.[0-9]{1,25})([eE][-+]?[0-9]{1,4})?", fullmatch=True
+    ),
+)
+
+
+@given(st.lists(st.tuples(NUMBERS, NUMBERS), min_size=1, max_size=8), st.sampled_from(",;\t "))
+def test_numbers_are_parsed_exactly_as_python_parses_them(pairs, delimiter):
+    text = "".join(f"0.5{delimiter}{a}{delimiter}{b}\n" for a, b in pairs * 2)
+    _, *found = read_table(text.encode()).columns.values()
+    expected = [[float(cell) for cell in column] for column in zip(*pairs * 2, strict=True)]
+    assert np.array(found).tobytes() == np.array(expected).tobytes()

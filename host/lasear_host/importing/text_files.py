@@ -17,6 +17,7 @@ MAX_TEXT_BYTES = 2 << 30
 _INDEX_NAMES = ("sample", "samples", "index", "idx", "n", "nr", "no", "i", "point", "sequence")
 _LENGTH_KEYS = ("segmentsize", "recordlength", "points", "samples", "numberofdatapoints")
 _SEGMENT_KEYS = ("segments", "fastframecount")
+_INLINE = re.compile(r"\s*[=:,;\t][\s,]*")  # between a key and its value within one cell
 _QUANTITY = re.compile(r"([-+]?[\d.,]+(?:[eE][-+]?\d+)?)\s*(\S*)")
 
 
@@ -86,7 +87,7 @@ class _Header:
         for row, cells in enumerate(self._rows):
             for column, cell in enumerate(cells[:64]):
                 if cell[:1] not in "0123456789+-.":
-                    name = units.key(re.split("[=:]", cell)[0])
+                    name = units.key(_INLINE.split(cell)[0])
                     self._places.setdefault(name, []).append((row, column))
         self._names, self._units = _names_and_units(table)
         self._is_side = bool(table.margin)
@@ -168,7 +169,7 @@ class _Header:
                 nth = self.signals.index(column) if column in self.signals else 0
                 row, at = places[min(nth, len(places) - 1)]
                 cells, below = self._rows[row], (self._rows[row + 1 :] or [[]])[0]
-                heading, *inline = re.split(r"\s*[=:]\s*", cells[at], maxsplit=1)
+                heading, *inline = _INLINE.split(cells[at], maxsplit=1)
                 per_column = len(places) == 1 and at == 0 < column < len(cells)
                 values = [*filter(None, inline), *cells[at + 1 : at + 3]] or [""]
                 if per_column and not any(inline) and not self._is_side:

@@ -5,21 +5,22 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import islice
 
 import numpy as np
-import pyarrow
-import pyarrow.csv
 from msgspec import Struct
 
 from lasear.errors import LasearError
+from lasear.native import ffi, lib
 
 _SAMPLE_LINES = 6
 _RUN_LINES = 4  # of numbers in a row, which no header has
 _SIDE_HEADER_COLUMNS = 3  # Tektronix puts name, value and unit to the left of its first rows
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n|$)")
 _OVER_RANGE = re.compile(r"([-+]?)(?:∞|âˆž|\ufffd+|(?:1[.,])?#INF0*)")
-_ONE_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
+_ONE_COMMA = re.compile(rb" *[-+]?\d+,\d+(?:[eE][-+]?\d+)? *")
+_DIGITS = re.compile(rb"\d+")
 
 
 class Table(Struct):
@@ -35,7 +36,7 @@ class _Dialect(Struct, frozen=True):
     textual: frozenset[int] = frozenset()  # those that hold text in rows of data
 
     def cells(self, line: str) -> list[str]:
-        if line.startswith(("#", "%")) and re.match(r".\s*[^\W\d]", line):
+        if line[:1] in "#%" and re.match(r".\s*[^\W\d]", line):
             line = line[1:]  # a header written as a comment
         if self.delimiter == " " and line.rstrip().endswith((")", "]")):
             row = re.split(r"(?<=[)\]])\s+", line.strip())  # "Time (ms) Channel A (V)"
@@ -45,17 +46,25 @@ class _Dialect(Struct, frozen=True):
             row = line.split(None if self.delimiter == " " else self.delimiter)
         return [cell.strip() for cell in row]
 
+    def kind_of(self, column: int) -> int:
+        if column in self.numeric:
+            return lib.LASEAR_CELL_NUMBER
+        # Text to the left of the numbers makes a row of the header, such as "Samples,100,100".
+        is_left = column < self.numeric[0] < _SIDE_HEADER_COLUMNS and column not in self.textual
+        return lib.LASEAR_CELL_EMPTY if is_left else lib.LASEAR_CELL_TEXT
+
     def is_data(self, cells: Sequence[str]) -> bool:
         first, *others = self.numeric
-        if len(cells) <= self.numeric[min(1, len(others))] or number(cells[first]) is None:
+        if len(cells) <= (others[0] if others else first) or number(cells[first]) is None:
             return False
-        if first < _SIDE_HEADER_COLUMNS and any(
-            cells[i] for i in range(first) if i not in self.textual
+        if first and any(
+            cells[i] and self.kind_of(i) == lib.LASEAR_CELL_EMPTY for i in range(first)
         ):
             return False
         return all(not cells[i] or number(cells[i]) is not None for i in others if i < len(cells))
 
 
+@lru_cache(256)
 def number(cell: str) -> float | None:
     """The value of a cell, with a decimal point or comma. An over-range mark is infinite."""
     try:
@@ -99,13 +108,10 @@ def read_table(data: bytes) -> Table:
     else:
         middle = [dialect.cells(line) for _, line in islice(_lines(data, len(data) // 2), 1, 2)]
         rows = [first_row, *filter(dialect.is_data, middle)]
-        dialect = _with_sparse_columns(dialect, header[-1] if header else [], rows)
-    breaks: list[int] = []
-    try:
-        values = _parse_regular(data, start, dialect, len(first_row))
-    except pyarrow.ArrowInvalid:
-        values, breaks = _parse_by_line(data, start, dialect, header)
-    return Table(header, margin, dict(zip(dialect.numeric, values, strict=True)), breaks)
+        if max(map(len, rows)) > len(dialect.numeric):
+            dialect = _with_sparse_columns(dialect, header[-1] if header else [], rows)
+    values, breaks = _parse(data, start, dialect, header)
+    return Table(header, margin, dict(zip(dialect.numeric, values.T, strict=True)), breaks)
 
 
 def _lines(data: bytes, start: int = 0) -> Iterator[tuple[int, str]]:
@@ -116,19 +122,30 @@ def _lines(data: bytes, start: int = 0) -> Iterator[tuple[int, str]]:
 
 
 def _dialect(data: bytes) -> _Dialect:
-    """Judged from the last lines with a digit, since a header can be of any length."""
-    span = 1024
+    """Judged from the last lines, since a header can be of any length."""
+    span = 512
     while True:
         lines = data[-span:].splitlines()[span < len(data) :]
-        lines = [line for line in lines[-200:] if line.strip(b' \t,;|"')]
-        if len(lines) >= 2 * _SAMPLE_LINES or span >= len(data):
+        lines = [line for line in lines if line.strip(b' \t,;|"')][-2 * _SAMPLE_LINES :]
+        if len(lines) == 2 * _SAMPLE_LINES or span >= len(data):
             break
         span *= 8
     if not lines:
         raise _no_numbers()
-    texts = [line.decode(errors="replace") for line in lines[-2 * _SAMPLE_LINES :]]
+    if all(map(_ONE_COMMA.fullmatch, lines[-_SAMPLE_LINES:])):
+        return _dialect_of(b"0" if _is_decimal_comma(lines[-_SAMPLE_LINES:], data) else b"0,0")
+    # Only the lines' form counts, and a thousand captures share it.
+    return _dialect_of(_DIGITS.sub(b"0", b"\n".join(lines).translate(None, b"+-")))
+
+
+@lru_cache(64)
+def _dialect_of(form: bytes) -> _Dialect:
+    texts = form.decode(errors="replace").split("\n")
+    last = [text.strip(" ") for text in texts[-_SAMPLE_LINES:]]
+    # The least ambiguous first. A single column has none, and may have decimal commas.
+    delimiters = [mark for mark in ";\t|, " if 2 * sum(mark in text for text in last) >= len(last)]
     best, best_share = None, 0.0
-    for delimiter in _delimiters(texts, data):
+    for delimiter in delimiters or ";":
         rows = [_Dialect(delimiter).cells(line) for line in texts]
         kinds = [tuple(i for i, c in enumerate(row) if c and number(c) is not None) for row in rows]
         numeric_rows = [pair for pair in zip(kinds, rows, strict=True) if pair[0]][-_SAMPLE_LINES:]
@@ -157,77 +174,53 @@ def _with_sparse_columns(dialect: _Dialect, names: list[str], rows: list[list[st
     return _Dialect(dialect.delimiter, tuple(numeric), dialect.textual)
 
 
-def _delimiters(lines: list[str], data: bytes) -> list[str]:
-    """Those worth trying, the least ambiguous first. ";" also stands for a single column."""
-    lines = [line.strip(" ") for line in lines[-_SAMPLE_LINES:]]
-    if all(_ONE_COMMA.fullmatch(line) for line in lines):
-        # "1,25" is one number, unless it follows "0,25" as an index does or the names are two.
-        wholes = [int(line.partition(",")[0]) for line in lines]
-        is_index = len(set(np.diff(wholes))) == 1 and wholes[0] < wholes[-1]
-        top = next(_lines(data))[1]
-        is_fraction = re.search(rb"(?m)^-0,|,0\d|\d[eE]", data[-4096:]) or "," not in top
-        return [";"] if is_fraction and not is_index else [","]
-    common = [mark for mark in ";\t|, " if 2 * sum(mark in line for line in lines) >= len(lines)]
-    return common or ["," if b"," in data[:4096] and "," not in lines[-1] else ";"]
+def _is_decimal_comma(lines: list[bytes], data: bytes) -> bool:
+    """Whether "1,25" is one number: not if it follows "0,25" as an index, or has two names."""
+    wholes = [int(line.partition(b",")[0]) for line in lines]
+    is_index = len(set(np.diff(wholes))) == 1 and wholes[0] < wholes[-1]
+    has_fractions = re.search(rb"(?m)^-0,|,0\d|\d[eE]", data[-4096:])
+    return not is_index and bool(has_fractions or "," not in next(_lines(data))[1])
 
 
-def _parse_regular(data: bytes, start: int, dialect: _Dialect, width: int) -> list[np.ndarray]:
-    """The quick way, for rows that all have the same number of cells."""
-    body, delimiter = memoryview(data)[start:], dialect.delimiter
-    if width <= dialect.numeric[-1]:
-        raise pyarrow.ArrowInvalid
-    names = [str(i) for i in range(width)]
-    wanted = [names[i] for i in dialect.numeric]
-    has_commas = delimiter != "," and b"," in data[-256:]
-    table = pyarrow.csv.read_csv(
-        pyarrow.py_buffer(body),
-        pyarrow.csv.ReadOptions(use_threads=False, column_names=names, block_size=1 << 24),
-        pyarrow.csv.ParseOptions(delimiter=delimiter),
-        pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(wanted, pyarrow.float64()),
-            include_columns=wanted,
-            null_values=[""],
-            decimal_point="," if has_commas else ".",
-        ),
-    )
-    columns = [np.concatenate([_floats(chunk) for chunk in column.chunks]) for column in table]
-    if all(column.null_count for column in table):
-        filled = ~np.isnan(columns).all(axis=0)
-        columns = [column[filled] for column in columns]
-    return columns
-
-
-def _floats(chunk: pyarrow.Array) -> np.ndarray:
-    # to_numpy loads pandas where that is installed, which costs more than a thousand files do.
-    return chunk.to_numpy(zero_copy_only=False) if chunk.null_count else np.from_dlpack(chunk)
-
-
-def _parse_by_line(
+def _parse(
     data: bytes, start: int, dialect: _Dialect, header: list[list[str]]
-) -> tuple[list[np.ndarray], list[int]]:
-    """The way for all the rest: ragged rows, marks, a footer, a header before each segment."""
-    known = {tuple(filter(None, row)) for row in header}
-    values: list[float] = []
-    breaks: list[int] = []
-    stray: tuple[int, str] | None = None
-    new_header = False
-    width = len(dialect.numeric)
-    for offset, line in _lines(data, start):
-        cells = dialect.cells(line)
-        cells += [""] * (dialect.numeric[-1] + 1 - len(cells))
-        if dialect.is_data(cells):
-            if new_header:
-                breaks.append(len(values) // width)
-            elif stray:
-                raise _stray(data, *stray)
-            values += [_or_nan(cells[i]) for i in dialect.numeric]
-            stray, new_header = None, False
-        elif any(cells):
-            if number(cells[dialect.numeric[0]]) is not None and dialect.numeric[0] == 0:
-                raise _stray(data, offset, line)
-            stray = stray or (offset, line)
-            new_header |= tuple(filter(None, cells)) in known
-    return list(np.array(values).reshape(-1, width).T), breaks
+) -> tuple[np.ndarray, list[int]]:
+    """The rows from `start` on, and which of them follow a repeated header.
+
+    C takes the plain rows. It hands back the rest: marks, quoted cells, headers and footers.
+    """
+    cells = bytes(map(dialect.kind_of, range(dialect.numeric[-1] + 1)))
+    width, delimiter = len(dialect.numeric), dialect.delimiter.encode()
+    rows = np.empty(((len(data) - start) // (8 * width) + 2, width))
+    count, breaks, offset = 0, [], ffi.new("size_t *", start)
+    text: list[tuple[int, str]] = []  # the lines since the last row of numbers
+    while offset[0] < len(data):
+        if count + 1 >= len(rows):
+            rows = np.concatenate([rows, np.empty_like(rows)])
+        room = rows[count:-1]
+        added = lib.lasear_parse_rows(
+            ffi.from_buffer("double[]", room), len(room), data, offset, cells, len(cells), delimiter
+        )
+        at = offset[0]
+        found = _LINE.match(data, at)
+        assert found
+        offset[0], line = found.end(), found[1].decode(errors="replace")
+        row = dialect.cells(line)
+        if is_data := dialect.is_data(row):
+            rows[count + added] = [_or_nan(row[i] if i < len(row) else "") for i in dialect.numeric]
+            added += 1
+        if added and text:
+            known = {tuple(filter(None, cells)) for cells in header}
+            if not any(tuple(filter(None, dialect.cells(line))) in known for _, line in text):
+                raise _stray(data, *text[0])
+            breaks.append(count)
+            text = []
+        count += added
+        if not is_data and any(row):
+            if dialect.numeric[0] == 0 and number(row[0]) is not None:
+                raise _stray(data, at, line)
+            text.append((at, line))
+    return rows[:count], breaks
 
 
 def _or_nan(cell: str) -> float:
