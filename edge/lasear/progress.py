@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
@@ -13,6 +13,7 @@ def progress(
     items: Iterable[T] | None, doing: str, total: int | None = None, unit: str = "pulse"
 ) -> "tqdm[T]":
     """A bar that appears after two seconds; in a log file, after ten and then every ten."""
-    if sys.stderr.isatty():
-        return tqdm(items, doing, total, leave=False, unit=unit, delay=2)  # type: ignore[arg-type]
-    return tqdm(items, doing, total, unit=unit, delay=10, mininterval=10)  # type: ignore[arg-type]
+    pace: dict[str, Any] = {"leave": False, "delay": 2}
+    if not sys.stderr.isatty():
+        pace = {"delay": 10, "mininterval": 10}
+    return tqdm(items, doing, total, unit=unit, **pace)  # type: ignore[arg-type]

@@ -159,8 +159,15 @@ class Recording:
     def go_live(self) -> "Recording":
         """Let others read during writing; each commit then survives a kill or a power cut."""
         with self._reporting():
-            self._db.execute("PRAGMA journal_mode = WAL")
-        return self
+            # Only a read takes the lock that keeps a closing reader from switching the mode back.
+            for _ in range(10):
+                self._db.executescript("PRAGMA journal_mode = WAL; SELECT id FROM header")
+                if self._logs_ahead():
+                    return self
+        raise LasearError(f"{self.path} cannot be written live here; choose a local disk")
+
+    def _logs_ahead(self) -> bool:
+        return bool(self._db.execute("PRAGMA journal_mode").fetchone() == ("wal",))
 
     def __enter__(self) -> "Recording":
         return self
@@ -176,7 +183,7 @@ class Recording:
         """Drop what is not committed. The last to close folds the side files into the one."""
         with suppress(sqlite3.Error):  # another process has it open, or the medium is read-only
             self._db.rollback()
-            if self._db.execute("PRAGMA journal_mode").fetchone() == ("wal",):
+            if self._logs_ahead():
                 self._db.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE")
         self._db.close()
 

@@ -105,6 +105,7 @@ def test_an_edited_recording_is_refused(path, change, message):
 
 def test_a_live_recording_is_readable_and_ends_as_one_file(tmp_path):
     with Recording.begin(tmp_path / "r", Rig()) as live:
+        Recording.open(tmp_path / "r").close()  # a reader that comes and goes first
         fill(live, 3)
         live.commit()
         assert len(contents(tmp_path / "r")[1]) == 3
