@@ -134,6 +134,8 @@ DIALECTS = {
         None,
         "V",
     ),
+    "time last": ("mic (V),time\n" + rows("{},{:.6e}", A, TIMES), None, "V"),
+    "a rate above one column": ("Sample rate,2500000\nUnit,V\n" + rows("{}", A), None, "V"),
     "a stated rate": ("Sample rate: 2.5 MHz\nsignal\n" + rows("{}", A), None, None),
     "a footer": ("time,voltage (V)\n" + TIME_A + "End of data\n", None, "V"),
     "a longer column": (
@@ -238,6 +240,7 @@ def lines_with(line_number, *replacement):
         (lines_with(2, "-2e-06,oops"), "line 2"),
         (lines_with(3, "-1.6e-06,oops"), "line 3"),
         (lines_with(20, "oops"), "line 20"),
+        ("Zeit,Kanal A\nMillisekunden,(V)\n" + TIME_A, "in Millisekunden"),
         ("Frequency (Hz),Level\n" + TIME_A, "a time is expected"),
         ("Record Length,4000000000000\nTIME,CH1\n" + TIME_A, "4,000,000,000,000"),
         (LECROY.format(3) + "Time,Ampl\n" + TIME_A * 2, "3 segments"),

@@ -44,7 +44,7 @@ def from_exchange(waves: Iterable[np.ndarray], count: int, arrays: Mapping[str, 
         sample_rate_hz=_parse("sample_rate_hz", single.get("sample_rate_hz"), float),
         unit=text(single.get("unit", "V" if "volts_per_count" in scales else None)),
         usual_unit=None if "unit" in single else "V",
-        rig=msgspec.json.decode(single["rig"], type=Rig) if single.get("rig") else None,
+        rig=_parse("rig", single.get("rig"), lambda body: msgspec.json.decode(body, type=Rig)),
         tags=[
             tag_fields({name: values[i] for name, values in columns.items()}) for i in range(count)
         ],
@@ -87,7 +87,7 @@ def _parse(name: str, value: Any, parser: Callable[[Any], Any]) -> Any:
     try:
         return None if text(value) is None else parser(value)
     except (KeyError, TypeError, ValueError):
-        raise LasearError(f"{name} is {value!r}, which is not a valid {name}") from None
+        raise LasearError(f"{name} is {repr(value)[:60]}, which is not a valid {name}") from None
 
 
 def _single(name: str, values: list[Any]) -> Any:
@@ -110,7 +110,7 @@ def _frames(waves: Iterable[np.ndarray], scales: Mapping[str, list[Any]]) -> Ite
 
 
 def _truth(value: object) -> bool:
-    return _TRUTHS[str(text(value)).lower()]
+    return _TRUTHS[str(text(value)).lower().removesuffix(".0")]
 
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {

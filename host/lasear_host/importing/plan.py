@@ -12,7 +12,7 @@ from natsort import natsort_keygen, ns
 from lasear.errors import LasearError
 from lasear_host.importing import authors
 from lasear_host.importing.exchange import tag_fields
-from lasear_host.importing.sheets import named_rows, plain
+from lasear_host.importing.sheets import named_rows, typed
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".lvm", ".asc")
 BINARY_SUFFIXES = (
@@ -122,7 +122,7 @@ def _listed(manifest: Path, sources: list[Path]) -> list[Item]:
                 f"it has no rows under a column named {' or '.join(_FILE_COLUMNS[:2])}"
             )
         described = [
-            _renamed({n: plain(n, c) for n, c in zip(names, r, strict=True) if n}) for r in rows
+            _renamed({n: typed(n, c) for n, c in zip(names, r, strict=True) if n}) for r in rows
         ]
         column = next(name for name in _FILE_COLUMNS if name in names)
         listed = [

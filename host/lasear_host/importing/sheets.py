@@ -14,7 +14,7 @@ from lasear_host.importing.exchange import NUMBER_COLUMNS, from_exchange
 
 _MAX_TITLE_ROWS = 50
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
-_EXCHANGE_HEADER = re.compile(rb"(?i)sample_rate_hz\W{1,5}s0\b")
+_EXCHANGE_HEADER = re.compile(rb"(?im)^(?=.*sample.rate.hz).*\bs0\b")
 
 
 def as_text(cell: str) -> str:
@@ -52,27 +52,36 @@ def plain(name: str, cell: str) -> str:
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
 
 
+def typed(name: str, cell: str) -> str:
+    """What a cell that a person typed says, whatever their locale."""
+    cell = plain(name, cell).replace("\xa0", " ").strip()
+    return cell.replace(",", ".") if re.fullmatch(r"[-+]?\d+,\d+", cell) else cell
+
+
 def is_exchange(beginning: bytes) -> bool:
     return bool(_EXCHANGE_HEADER.search(beginning))
 
 
 def read(path: Path, request: Request) -> Channel:
-    """A pulse in each row: its tags, then its samples from column s0 on."""
+    """A pulse in each row: its tags, and its samples in the columns s0, s1 and so on."""
     rows = named_rows(path, lambda names: "s0" in names)
     names = next(rows)
-    first = names.index("s0")
-    described = [list(map(plain, names[:first], row)) for row in rows]
+    numbered = sorted((int(n[1:]), i) for i, n in enumerate(names) if re.fullmatch(r"s\d+", n))
+    sample_columns = [i for _, i in numbered]
+    others = sorted(set(range(len(names))) - set(sample_columns))
+    described = [[plain(names[i], row[i]) for i in others] for row in rows]
     if not described:
         raise LasearError("it has a header and no pulses")
 
     def waves() -> Iterator[np.ndarray]:
         for row in islice(named_rows(path, lambda names: "s0" in names), 1, None):
-            cells = " ".join(row[first:]).replace(",", ".").split()
-            if any(cell.strip() for cell in row[first + len(cells) :]):
+            samples = [row[i] for i in sample_columns]
+            cells = " ".join(samples).replace(",", ".").split()
+            if "".join(samples[len(cells) :]).strip():
                 raise LasearError(
                     f"the row that begins {row[:4]} has an empty cell among its samples"
                 )
             yield np.array(cells, float)
 
-    columns = dict(zip(names, np.array(described, object).T, strict=False))
+    columns = dict(zip([names[i] for i in others], np.array(described, object).T, strict=True))
     return from_exchange(waves(), len(described), {k: v for k, v in columns.items() if k})

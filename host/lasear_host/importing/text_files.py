@@ -193,7 +193,9 @@ class _Header:
             return None
         if own_unit and units.base_unit(own_unit)[0] == "Hz":
             return True  # a spectrum, which is refused by its unit
-        if values[0].is_integer() and (np.diff(values[:64]) == 1).all():
+        if units.base_unit(own_unit)[0] in units.KNOWN:
+            return None
+        if values[0].is_integer() and not own_unit and (np.diff(values[:64]) == 1).all():
             return False
         if name in _INDEX_NAMES:
             return None
@@ -217,7 +219,14 @@ def _names_and_units(table: Table) -> tuple[dict[int, str], dict[int, str]]:
     if not stated or (len(stated) < len(last) and not _names_over(above, last)):
         return last, {i: unit for i, unit in stated.items() if unit not in ("s", "S") or i == 0}
     more = {i: cell for i, cell in last.items() if units.base_unit(cell)[0] in ("A", "Pa")}
-    return (above if _names_over(above, last) else last), more | stated
+    if not _names_over(above, last):
+        return last, more | stated
+    # Whatever stands under the time's name is its unit, and one that is not known is refused.
+    names = (*units.TIME_NAMES, *_INDEX_NAMES)
+    for i, cell in last.items():
+        if units.key(above.get(i, "")) in units.TIME_NAMES and units.key(cell) not in names:
+            more[i] = cell
+    return above, more | stated
 
 
 def _names_over(above: dict[int, str], last: dict[int, str]) -> bool:
