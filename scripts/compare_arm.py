@@ -4,7 +4,8 @@ machine's. It shows that the wheel is correct, and says nothing about a board's 
     make wheel-arm
     python scripts/compare_arm.py dist/lasear-*aarch64.whl MODEL DATA
 
-Needs qemu-user, and the arm64 packages that wheel-arm.sh unpacks.
+Needs qemu-user, and the arm64 packages that wheel-arm.sh unpacks. Give it only a few hundred
+pulses: emulated floating point is slow.
 """
 
 import json
@@ -22,6 +23,7 @@ GLIBC_MINORS = range(17, 36)  # up to JetPack 6's
 # Float differs by the order of its sums. Int8 kernels may round a value to the next level, which
 # can turn a close call, so it is held to the agreement that export asks of it.
 LEAST_AGREEMENT = {"tflite-float": 1.0, "tflite-int8": 0.98}
+CPU_PARTS = {"cortex-a72": 0xD08, "cortex-a76": 0xD0B}  # of the Pi 4 and the Pi 5
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -31,6 +33,19 @@ def install(wheel: Path, target: Path) -> None:
     options = [f"--platform={platform}_aarch64" for platform in platforms]
     options += [f"--python-version={version}", "--only-binary=:all:", f"--target={target}"]
     subprocess.run([sys.executable, "-m", "pip", "install", "-q", *options, wheel], check=True)
+
+
+def arm_python(cpu: str) -> list:
+    # qemu 7 shows the guest this machine's /proc/cpuinfo, on which LiteRT crashes.
+    fields = (
+        "CPU implementer : 0x41\nCPU architecture: 8\nCPU variant : 0x0\n"
+        f"CPU part : {CPU_PARTS[cpu]:#x}\nCPU revision : 0\n"
+    )
+    (ARM_ROOT / "proc").mkdir(exist_ok=True)
+    (ARM_ROOT / "proc/cpuinfo").write_text(
+        "".join(f"processor : {n}\n{fields}\n" for n in range(os.cpu_count() or 1))
+    )
+    return ["qemu-aarch64", "-cpu", cpu, "-L", ARM_ROOT, ARM_ROOT / "usr/bin/python3"]
 
 
 def classify(python: list, environment: dict, *arguments: object) -> list[dict]:
@@ -43,19 +58,16 @@ def classify(python: list, environment: dict, *arguments: object) -> list[dict]:
 @click.argument("wheel", type=FILE)
 @click.argument("model", type=FILE)
 @click.argument("data", type=FILE)
-@click.option("--cpu", "cpus", multiple=True, default=["cortex-a72", "cortex-a76"])
-def main(wheel: Path, model: Path, data: Path, cpus: tuple[str, ...]) -> None:
+def main(wheel: Path, model: Path, data: Path) -> None:
     matched = True
     with TemporaryDirectory() as packages:
         install(wheel, Path(packages))
         for backend, least in LEAST_AGREEMENT.items():
             arguments = model, data, "--backend", backend
             here = classify([sys.executable], dict(os.environ), *arguments)
-            for cpu in cpus:
-                qemu = ["qemu-aarch64", "-cpu", cpu, "-L", ARM_ROOT, ARM_ROOT / "usr/bin/python3"]
-                there = classify(
-                    qemu, {"PATH": os.environ["PATH"], "PYTHONPATH": packages}, *arguments
-                )
+            for cpu in CPU_PARTS:
+                environment = {"PATH": os.environ["PATH"], "PYTHONPATH": packages}
+                there = classify(arm_python(cpu), environment, *arguments)
                 pairs = list(zip(here, there, strict=True))
                 faults = sum(a["fault"] != b["fault"] for a, b in pairs)
                 answers = [(a, b) for a, b in pairs if a["tissue"] or b["tissue"]]
