@@ -1,9 +1,20 @@
 """The hand-over from the deciding loop to a thread that may be slow."""
 
+import os
+import sys
 from queue import SimpleQueue
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
+
+
+def give_way() -> None:
+    """At real-time priority, put the calling thread one step below the deciding loop.
+
+    No lower: an ordinary process could preempt it in turn, while it holds the interpreter's lock.
+    """
+    if sys.platform == "linux" and (priority := os.sched_getparam(0).sched_priority) > 1:
+        os.sched_setparam(0, os.sched_param(priority - 1))
 
 
 class Backlog(Generic[T]):

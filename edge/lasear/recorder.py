@@ -6,7 +6,7 @@ from contextlib import suppress
 from queue import Empty
 from threading import Thread
 
-from lasear.backlog import Backlog
+from lasear.backlog import Backlog, give_way
 from lasear.errors import LasearError
 from lasear.frame import Frame
 from lasear.recording import LogEntry, Recording, Tags
@@ -61,6 +61,7 @@ class Recorder:
     def _write(self) -> None:
         try:
             with self._recording:
+                give_way()
                 while self._write_until(time.monotonic() + COMMIT_EVERY_S):
                     self._recording.commit()
         except Exception as error:  # of any kind: nobody else would notice this thread's death

@@ -3,7 +3,9 @@
     python tests/bench/soak.py MODEL DATA --allow TISSUE [--pulses 100000] [--rate 400]
 
 DATA is played in a loop. The recording takes its frames' full size: 3.7 GB for 100,000 of the
-paper's. Latency runs from a frame's first bytes to its decision.
+paper's. The run has a `file:` permit, which is armed anew in each hole of allowed tissue. Latency
+runs from a frame's first bytes to its decision. The emulator waits for a reader that falls behind,
+so a run that cannot keep up shows in the rate reached.
 """
 
 import json
@@ -22,6 +24,7 @@ import numpy as np
 
 from lasear.classifier import Classifier
 from lasear.commands import INPUT_FILE
+from lasear.live.arming import ask_to_arm
 from lasear.progress import progress
 from lasear.recording import Recording
 from lasear.sources import Finished, open_source
@@ -59,6 +62,8 @@ def soak(model, data, allow, pulses, rate_hz, folder):
     record, latencies_us, computes_us, memory_mb = folder / "soak.pulses", [], [], []
     with emulated(data, "--rate", rate_hz) as source:
         options = ("--source", source, "--allow", allow, "--record", record, "--pulses", pulses)
+        options += ("--permit", f"file:{folder}/edges", "--socket", folder / "s")
+        options += ("--max-blind-pulses", pulses)
         start_s = time.monotonic()
         with started("run", model, *options) as run:
             for n, text in enumerate(progress(run.stdout, "soaking", pulses)):
@@ -68,6 +73,8 @@ def soak(model, data, allow, pulses, rate_hz, folder):
                 if n % (pulses // 10) == pulses // 20:
                     memory_mb.append(resident_mb(run))
                     peak_mb = resident_mb(run, "VmHWM")
+                if (line["label"], line["pulse"]) == (allow, 0) and n < 0.95 * pulses:
+                    ask_to_arm(folder / "s")
                 latencies_us.append(line["latency_us"])
                 computes_us.append(line["compute_us"])
             assert run.wait() == 0, "the run failed; try it by itself"
@@ -76,10 +83,13 @@ def soak(model, data, allow, pulses, rate_hz, folder):
         sent = cycle([hash(pulse.frame.samples.tobytes()) for pulse in played.pulses()])
         intact = sum(hash(pulse.frame.samples.tobytes()) == next(sent) for pulse in kept.pulses())
         logged = Counter(entry.kind for _, entry in kept.entries())
+        changes = [entry.data for _, entry in kept.entries(kind="permit")]
+        stops = Counter(change["reason"] for change in changes if change["state"] == "stopped")
     assert pulses == len(latencies_us) == intact == logged["decision"], "pulses were lost"
     return {
         "pulses answered, and recorded intact": intact,
         "link events": logged["link"],
+        "stops": dict(stops),
         "rate reached, Hz": round((pulses - 1) / (last_s - first_s), 1),
         "start to first answer, s": round(first_s - start_s, 2),
         "latency, us": spread(latencies_us),

@@ -139,6 +139,25 @@ def test_taps_on_the_pedal_cannot_cut_unheard():
     assert reason_at(permit, 1000) is None
 
 
+def test_a_tap_just_after_a_pulse_owes_a_pulse_too():
+    permit = armed(has_pedal=True)
+    permit.pedal(1, down=True)
+    pulse(permit, 2)
+    for time_s, down in ((3, False), (4, True), (5, False)):
+        permit.pedal(time_s, down)
+    assert reason_at(permit, 14.01) == reasons.DEAF
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [("heard", [30]), ("link", ["garbage", True]), ("failure", ["stalled", False])],
+)
+def test_an_input_cannot_hide_a_deadline_that_passed_before_it(name, arguments):
+    permit = armed()
+    getattr(permit, name)(30, *arguments)
+    assert permit.reason == reasons.SILENCE
+
+
 def test_a_pulse_may_trail_the_pedal_by_a_deadline_but_no_more():
     permit = armed(has_pedal=True)
     permit.pedal(1, down=True)

@@ -1,3 +1,4 @@
+import os
 import random
 import subprocess
 import sys
@@ -111,3 +112,12 @@ def test_a_stuck_disk_never_blocks_and_ends_the_recording_without_a_gap(tmp_path
             if recorder.failure:
                 unstuck.set()
     assert 100 < assert_no_gap(tmp_path / "run.pulses") < 200
+
+
+def test_at_real_time_priority_the_writer_runs_just_below_its_caller(tmp_path, monkeypatch):
+    lowered = []
+    monkeypatch.setattr(os, "sched_getparam", lambda _: os.sched_param(40))
+    monkeypatch.setattr(os, "sched_setparam", lambda _, to: lowered.append(to.sched_priority))
+    with Recorder(Recording.begin(tmp_path / "run.pulses", Rig())):
+        pass
+    assert lowered == [39]

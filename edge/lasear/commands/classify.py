@@ -25,11 +25,13 @@ def classify(model: Path, data: Path, as_json: bool, **policy: Any) -> None:
     replayed = departed = 0
     with Recording.open(data) as recording:
         decisions = review(model, recording, **policy)
-        on_screen = sys.stdout.isatty()  # then the lines are the progress
-        for decision in (
-            decisions if on_screen else progress(decisions, "classifying", len(recording))
-        ):
-            (print_json if as_json else click.echo)(decision)
+        if not sys.stdout.isatty():  # on a screen, the lines are the progress
+            decisions = iter(progress(decisions, "classifying", len(recording)))
+        for decision in decisions:
+            if as_json:
+                print_json(decision)
+            else:
+                click.echo(f"{decision.specimen:<16} {decision}")
             replayed += bool(decision.recorded)
             departed += decision.departs()
     if replayed:

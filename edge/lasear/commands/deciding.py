@@ -1,4 +1,4 @@
-"""The options that `classify`, `run` and `service` share."""
+"""The options that the commands which decide on a permit share."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -28,6 +28,19 @@ def _tissues(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> t
     return tuple(dict.fromkeys(names))
 
 
+allow_option = click.option(
+    "--allow",
+    metavar="TISSUE",
+    multiple=True,
+    callback=_tissues,
+    help="What the laser may cut. Repeat it, or use commas.",
+)
+false_stop_rate_option = click.option(
+    "--false-stop-rate",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    help="The share of 30-pulse stretches of allowed tissue that may stop.  [default: 0.05]",
+)
+
 policy_options = _together(
     click.argument("model", type=INPUT_FILE),
     click.option(
@@ -35,18 +48,8 @@ policy_options = _together(
         metavar="NAME",
         help="tflite-int8, tflite-float, onnx-int8 or onnx-float.  [default: the model's]",
     ),
-    click.option(
-        "--allow",
-        metavar="TISSUE",
-        multiple=True,
-        callback=_tissues,
-        help="What the laser may cut. Repeat it, or use commas.",
-    ),
-    click.option(
-        "--false-stop-rate",
-        type=click.FloatRange(0, 1, min_open=True, max_open=True),
-        help="The share of 30-pulse stretches of allowed tissue that may stop.  [default: 0.05]",
-    ),
+    allow_option,
+    false_stop_rate_option,
     click.option(
         "--max-blind-pulses",
         type=click.IntRange(min=0),

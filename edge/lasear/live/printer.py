@@ -4,7 +4,7 @@ from threading import Thread
 
 import click
 
-from lasear.backlog import Backlog
+from lasear.backlog import Backlog, give_way
 
 BACKLOG_BYTES = 4 << 20
 
@@ -35,6 +35,7 @@ class Printer:
 
     def _write(self) -> None:
         try:
+            give_way()
             while (line := self._backlog.take()) is not None:
                 click.echo(line, err=self._err)
         except OSError as error:
