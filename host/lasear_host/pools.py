@@ -24,7 +24,8 @@ from lasear.errors import LasearError
 from lasear_host.dataset import Dataset
 from lasear_host.designs import Design
 
-CLUSTER_PATIENCE_S = 20
+SCHEDULER_WAIT_S = 20
+FIRST_WORKER_WAIT_S = 60
 
 _shared: Dataset  # in a local worker
 
@@ -123,9 +124,10 @@ def _start_worker(blocks: list[Any], lifeline: Connection) -> None:
 def _cluster_pool(data: Dataset, address: str) -> Iterator[Pool]:
     from distributed import Client, KilledWorker
 
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # each failure gets our one line
+    for logger in ("distributed", "distributed.client"):  # each failure gets our one line
+        logging.getLogger(logger).setLevel(logging.CRITICAL)
     try:
-        client = Client(address, timeout=CLUSTER_PATIENCE_S, set_as_default=False)
+        client = Client(address, timeout=SCHEDULER_WAIT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise LasearError(
             f"no Dask scheduler answers at '{address}' ({error}); expected tcp://HOST:PORT"
@@ -152,7 +154,7 @@ def _require_workers(client: Any, address: str) -> None:
     from distributed.exceptions import WorkerStartTimeoutError
 
     try:
-        client.wait_for_workers(1, CLUSTER_PATIENCE_S)
+        client.wait_for_workers(1, FIRST_WORKER_WAIT_S)
     except WorkerStartTimeoutError as error:
         raise LasearError(
             f"{address} has no workers; start some with `dask worker {address}`"

@@ -19,7 +19,7 @@ from optuna.trial import TrialState
 
 from lasear.errors import LasearError
 from lasear_host.dataset import Dataset
-from lasear_host.designs import Conv, Design
+from lasear_host.designs import PAPER, Conv, Design
 from lasear_host.jobs import Ticket, running
 from lasear_host.pools import Workers
 from lasear_host.splits import Split, rotations
@@ -95,7 +95,7 @@ def design_at(base: Design, point: dict) -> Design:
 
 def point_near(design: Design) -> dict:
     first = design.convs[0] if design.convs else Conv(1, 1, 1)
-    wanted = {
+    wanted: dict = {
         "log10_rate": round(math.log10(design.rate)),
         "log2_batch": round(math.log2(design.batch)),
         "layers": len(design.hidden),
@@ -124,6 +124,11 @@ def tune(
     lag: int | None = None,
 ) -> Tuned:
     """Search on the first rotation, from `base` itself. Finished trials are kept in `folder`."""
+    if base.features:
+        raise LasearError(
+            f"the search is of the paper's networks, and {base.name} is not one; choose "
+            f"{', '.join(PAPER)}"
+        )
     rotation = rotations(data, group_by)[0]
     training_runs(data, base.span, rotation.train)
     if not rotation.validation.any():

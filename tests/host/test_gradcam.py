@@ -23,7 +23,7 @@ def planted(band, pulses=16):
     decoys = [centre for name, centre in CENTRES.items() if name != band]
 
     def frame(shift):
-        own = [(CENTRES[band] + shift + step, 400) for step in (-0.1, 0, 0.1)]
+        own = [(CENTRES[band] + shift + step, 60) for step in (-0.1, 0, 0.1)]
         parts = own + [(centre, rng.uniform(2000, 6000)) for centre in decoys]
         return Frame(sum(ringing(RIG, rng, tone=t, amplitude=a, noise=40) for t, a in parts))
 
@@ -40,9 +40,8 @@ def test_the_map_finds_the_band_where_the_classes_differ(band):
     data = gated(planted(band, pulses=100))
     found = explanation_of(data, DESIGN, [explain_split(data, DESIGN, rotations(data)[0], 0, 12)])
     areas = {name: one.area for name, one in found.bands.items()}
-    print(areas)
     assert found.balanced_accuracy > 0.95 and sum(areas.values()) == pytest.approx(1)
-    assert areas.pop(band) > 1.3 * max(areas.values())
+    assert areas.pop(band) > 1.5 * max(areas.values())
     peak_hz = found.frequencies_hz[found.importance.index(1.0)]
     assert found.bands[band].low_hz < peak_hz < found.bands[band].high_hz
 

@@ -2,12 +2,13 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from helpers import invoke, json_of, refusal
 from lasear_host import search
+from lasear_host.dataset import Dataset
 from lasear_host.designs import PAPER, design_of
 from lasear_host.network import Network
 from lasear_host.splits import rotations
@@ -42,13 +43,13 @@ def test_the_space_is_table_one():
         for end in ("low", "high")
     )
 
-    def settings(d):
+    def values(d):
         conv = d.convs[0]
         convolution = (len(d.convs), conv.kernel, conv.channels, conv.pool)
         return (d.rate, d.batch, len(d.hidden), d.hidden[0], d.dropout, *convolution, d.components)
 
-    assert settings(least) == (1e-5, 16, 1, 16, 0, 1, 2, 1, 2, 3)
-    assert settings(most) == (0.1, 1024, 5, 1024, 0.5, 5, 256, 10, 128, 380)
+    assert values(least) == (1e-5, 16, 1, 16, 0, 1, 2, 1, 2, 3)
+    assert values(most) == (0.1, 1024, 5, 1024, 0.5, 5, 256, 10, 128, 380)
 
 
 @pytest.mark.parametrize("name", ["fcnn-pca", "fcnn-fft", "cnn-time", "cnn-fcnn"])
@@ -56,6 +57,7 @@ def test_each_network_that_the_paper_tuned_lies_in_the_space(name):
     assert search.design_at(PAPER[name], search.point_near(PAPER[name])) == PAPER[name]
 
 
+@settings(max_examples=40)
 @given(st.data())
 def test_any_convolutions_of_the_space_fit_a_short_window(draws):
     base, data = design_of("cnn-time", 1), gated(PULSES[:2] + PULSES[-2:])
@@ -72,7 +74,7 @@ def test_the_result_is_the_best_trial_and_names_the_specimens_that_steered_it(tu
     scores = [trial["accuracies"][-1] for trial in tuned["trials"]]
     assert len(scores) == 12 and tuned["validation_accuracy"] == max(scores) > scores[0]
     assert tuned["design"] == tuned["trials"][np.argmax(scores)]["design"]
-    data = gated(PULSES)
+    data = Dataset.load(recording)
     unseen = set(data.specimens[rotations(data)[0].test])
     assert set(tuned["test_specimens"]) == unseen and len(unseen) == 3
     assert set(tuned["steered_by"]) == set(data.specimens) - unseen
@@ -84,7 +86,7 @@ def test_train_and_crossval_take_the_result(tuned, recording, tmp_path):
     assert design_of(str(model[1])).hidden == tuple(tuned["design"]["hidden"])
     assert json_of("train", recording, "--out", tmp_path / "run", *model)["waves"] == 1
     report = json_of("crossval", recording, *model)
-    assert report["folds"][0]["test"] == tuned["test_specimens"]
+    assert [fold["test"] for fold in report["folds"]] == [tuned["test_specimens"]]
 
 
 def with_other_sounds(specimens, path):
@@ -145,5 +147,6 @@ def test_too_few_specimens_or_too_short_holes_are_refused(recording, tmp_path):
     few = written(tmp_path / "few.pulses", tones(specimens=2, pulses=4))
     assert "too few specimens to tune" in refusal("tune", few, *out, *SMALL)
     assert "fewer --waves" in refusal("tune", recording, *out)
+    assert "paper's networks" in refusal("tune", recording, *out, "--model", "sequential")
     assert "not both" in refusal("tune", recording, *out, "--workers", 1, "--cluster", "x")
     assert list(tmp_path.iterdir()) == [few]

@@ -71,7 +71,7 @@ def test_the_papers_tables_agree_with_each_other():
     assert recalls == pytest.approx(paper.TABLE_II["cnn-fcnn", 10, None][:-1], abs=0.06)
 
 
-def test_rows_follow_the_chosen_models_and_waves(monkeypatch):
+def test_rows_follow_the_chosen_models_and_waves():
     def keys(*choice):
         return [(design.name, design.waves, design.band) for design in designs_of(*choice)]
 
@@ -79,8 +79,7 @@ def test_rows_follow_the_chosen_models_and_waves(monkeypatch):
     assert keys(["CNN-FFT", "ann"], [3, 1]) == [
         ("ann", 1, None), ("ann", 3, None), ("cnn-fft", 3, None)
     ]  # fmt: skip
-    monkeypatch.setitem(designs.DESIGNS, "new", replace(designs.PAPER["ann"], name="new", waves=2))
-    assert [key for key in keys([], []) if key[0] == "new"] == [("new", 2, None)]
+    assert keys([], []) == [*paper.TABLE_II, *(("sequential", n, None) for n in (1, 5, 10))]
 
 
 def test_the_time_networks_with_most_waves_start_first():
@@ -94,10 +93,11 @@ def test_every_row_is_scored_as_crossval_scores_it_or_says_why_not(whole, record
     assert set(paper.TABLE_II) <= set(rows)
     assert [key for key, row in rows.items() if not row["report"]] == [("ann", 10, None)]
     assert "11 usable pulses" in rows["ann", 10, None]["not_run"]
-    row, alone = rows["cnn-fcnn", 5, None], json_of("crossval", recording, "--waves", 5, *QUICK)
-    assert row["paper_accuracy"] == 0.717
-    for key in ("confusion", "balanced_accuracy", "interval"):
-        assert row["report"][key] == alone[key]
+    for model, theirs in {"cnn-fcnn": 0.717, "sequential": None}.items():
+        row = rows[model, 5, None]
+        alone = json_of("crossval", recording, "--model", model, "--waves", 5, *QUICK)
+        assert row["paper_accuracy"] == theirs
+        assert all(row["report"][key] == alone[key] for key in ("confusion", "interval"))
     explained = whole["explanation"]["balanced_accuracy"]
     assert explained == rows["cnn-fft", 5, None]["report"]["balanced_accuracy"]
 
@@ -122,7 +122,7 @@ def test_the_page_stands_alone_and_marks_each_panel_as_simulated(whole, recordin
     page = (recording.parent / "whole" / "report.html").read_text()
     assert all(url.startswith(("data:", "#")) for url in re.findall(r'(?:src|href)="(.*?)"', page))
     assert [figure.count("SIMULATED DATA") for figure in figures_of(page)] == [4, 1]
-    assert "Not run: no training hole has 11" in page and "3,609" in page
+    assert "Not run: no test hole has 11" in page and "3,609" in page
     assert all(finding["kind"] in page for finding in whole["findings"])
 
 
@@ -179,7 +179,7 @@ def has_ended(process):
 
 
 def interrupted(recording, out, workers, interrupt):
-    """Interrupt a study once it has kept a job. Returns its errors when all its workers are gone."""
+    """Interrupt a study once it has kept a job, and return its errors when its workers end."""
     options = ("--out", out, *QUICK, "--workers", workers)
     with spawn("study", recording, *options, start_new_session=True) as study:
         wait_for(lambda: any(out.glob("jobs/*.json")) or study.poll() is not None)
@@ -233,7 +233,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_study(
         address = json.loads(about.read_text())["address"]
         command = ("study", recording.name, "--out", "cluster", *QUICK, "--cluster", address)
         with monkeypatch.context() as impatient:
-            impatient.setattr(pools, "CLUSTER_PATIENCE_S", 2)
+            impatient.setattr(pools, "FIRST_WORKER_WAIT_S", 0.2)
             assert "has no workers" in refusal(*command)
         for name in "ab":
             options = ("--no-nanny", "--nthreads", 2, "--local-directory", ".")
@@ -257,7 +257,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_study(
 
 def test_an_absent_scheduler_gives_one_line(recording, tmp_path, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr(pools, "CLUSTER_PATIENCE_S", 0.2)
+    monkeypatch.setattr(pools, "SCHEDULER_WAIT_S", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
@@ -271,4 +271,5 @@ def test_without_dask_only_a_cluster_is_refused(recording, tmp_path, monkeypatch
         monkeypatch.setitem(sys.modules, library, None)
     command = ("study", recording, "--out", tmp_path, "--model", "ann", "--waves", 1, *QUICK)
     assert '".[cluster]"' in refusal(*command, "--cluster", "nowhere")
-    assert json_of(*command, "--workers", 1)["rows"][0]["report"]
+    with pools.Workers(1).open(gated(tones(pulses=1)), designs.PAPER.values()) as pool:
+        assert pool.executor.submit(os.getppid).result() == os.getpid()

@@ -97,11 +97,12 @@ def _of_run(folder: Path, moved_to: Path | None) -> "Explanation":
     import numpy as np
 
     from lasear_host.gradcam import explanation_of, gradients_of
+    from lasear_host.network import Network
     from lasear_host.run import Run
 
     run = Run.load(folder)
     design = run.about.recipe.design
-    if not design.mix:
+    if not (design.mix and isinstance(run.network, Network)):
         raise LasearError(
             f"{folder} is a run of {design.name}, and the map is read from the convolution of "
             f"cnn-fft; explain the recording itself, or train with --model cnn-fft"

@@ -17,7 +17,6 @@ from lasear_host.commands import (
     band_option,
     group_by_option,
     max_epochs_option,
-    model_option,
     waves_option,
 )
 from lasear_host.commands.pool_options import cluster_option, workers_option
@@ -29,7 +28,9 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("data", type=INPUT_FILE)
 @click.option("--out", required=True, type=OUTPUT_FILE, help="The result, a JSON file for --model.")
-@model_option
+@click.option(
+    "--model", default="cnn-fcnn", help="cnn-fcnn, cnn-time, cnn-fft, fcnn-fft, fcnn-pca or ann."
+)
 @waves_option
 @band_option
 @click.option("--trials", type=COUNT, default=100, help="Designs to try.")
@@ -62,7 +63,7 @@ def tune(
     force: bool,
     as_json: bool,
 ) -> None:
-    """Search for a model's best layers and settings.
+    """Search for the best layers and settings of a network.
 
     The search trains and validates on the first fold's split, and never sees its test specimens.
     Finished trials are kept in OUT.jobs: repeat the command to resume, or to add --trials.

@@ -14,7 +14,7 @@ from lasear_host.crossval import Report, answer_split, report_of
 from lasear_host.dataset import Dataset
 from lasear_host.designs import BANDS, DESIGNS, PAPER, Design, design_of
 from lasear_host.gradcam import Explanation, explain_split, explanation_of
-from lasear_host.jobs import running
+from lasear_host.jobs import Ticket, running
 from lasear_host.pools import Workers
 from lasear_host.splits import rotations
 from lasear_host.study import paper
@@ -51,7 +51,7 @@ class Study(Struct, frozen=True, kw_only=True):
 
 
 def designs_of(models: Sequence[str], waves: Sequence[int]) -> list[Design]:
-    """The rows of Table II, in its order. No models means all, and no waves the paper's."""
+    """The rows of Table II, in its order, then ours. Choosing nothing chooses them all."""
     chosen = {model.lower() for model in models} or set(DESIGNS)
     for unknown in sorted(chosen - set(DESIGNS)):
         raise LasearError(
@@ -60,17 +60,13 @@ def designs_of(models: Sequence[str], waves: Sequence[int]) -> list[Design]:
         )
     counts = sorted(set(waves or PAPER_WAVES))
     band_waves = min(counts, key=lambda count: abs(count - BAND_WAVES))
-    designs = [
-        design_of(name, count)
-        for name, design in DESIGNS.items()
-        if name in chosen - {"cnn-fft"}
-        for count in (counts if waves or name in PAPER else [design.waves])
-    ]
+    names = [name for name in DESIGNS if name in chosen - {"cnn-fft"}]
+    designs = [design_of(name, count) for name in names for count in counts]
     if "cnn-fft" in chosen:
         designs.append(design_of("cnn-fft", band_waves))
     if "fcnn-fft" in chosen:
         designs += [design_of("fcnn-fft", band_waves, band) for band in BANDS]
-    return designs
+    return sorted(designs, key=lambda design: design.name not in PAPER)
 
 
 def effort(design: Design, rig: Rig) -> float:
@@ -103,7 +99,7 @@ def conduct(
     ]
     jobs = len(tasks) * len(splits)
     with workers.open(data, designs) as pool, running(data, pool, folder, jobs) as runner:
-        tickets = {
+        tickets: dict[tuple, list[Ticket]] = {
             (function, design): [
                 runner.submit(function, design, split, seed, max_epochs) for split in splits
             ]
@@ -121,7 +117,8 @@ def conduct(
     if not any(row.report for row in rows):
         raise LasearError(f"no row of the study can run: {rows[0].not_run}")
 
-    explanation, not_explained = None, "cnn-fft is not among the models of this study"
+    explanation: Explanation | None = None
+    not_explained: str | None = "cnn-fft is not among the models of this study"
     if explained:
         try:
             gradients = [runner.result(ticket) for ticket in tickets[explain_split, explained]]
