@@ -125,7 +125,7 @@ class Dataset:
     def digest(self) -> str:
         """Identifies the pulses, their labels and their grouping, on any machine."""
         digest = hashlib.sha256(msgspec.json.encode([self.rig, self.tags, self.faults]))
-        digest.update(self.windows)
+        digest.update(self.windows.data)
         return digest.hexdigest()
 
     def runs(self, span: int, rows: np.ndarray | None = None, *, pure: bool = True) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The paper's Figures 3 and 5, drawn from a lab's own pulses."""
+"""The paper's Figures 3 and 5, and the over-cut curve, drawn from a lab's own pulses."""
 
 import io
 import warnings
@@ -11,6 +11,7 @@ from lasear.frame import Frame
 from lasear.frontend import FrontEnd, median_abs
 from lasear.rig import Rig
 from lasear_host.gradcam import Explanation
+from lasear_host.overcut import Comparison
 
 SIMULATED_MARK = "SIMULATED DATA"
 
@@ -89,6 +90,32 @@ def gradcam_figure(explanation: Explanation, file_format: str = "svg") -> bytes:
         )
         figure.legend(loc="outside lower center", ncols=len(explanation.bands))
         return _rendered(figure, explanation.simulated, file_format)
+
+
+def trade_off_figure(comparison: Comparison, file_format: str) -> bytes:
+    """Each model's mean over-cut against its false stops, with a dot at its own threshold."""
+    with rc_context(_STYLE):
+        figure = Figure(figsize=(6.5, 4))
+        axes, lines = figure.subplots(), []
+        for model in comparison.models:
+            points = [point for point in model.curve if point.mean_pulses is not None]
+            rates, cuts = [p.false_stop_rate for p in points], [p.mean_pulses for p in points]
+            lines += axes.plot(rates, cuts, linewidth=1.2)
+            own = model.own.false_stop_rate, model.own.mean_pulses or np.nan
+            axes.plot(*own, "o", color=lines[-1].get_color(), clip_on=False)
+        axes.axvline(comparison.false_stop_rate, color="#777777", linestyle=":", linewidth=0.9)
+        axes.set(
+            title="Over-cut against false stops",
+            xlabel="False stops in 30 pulses of allowed tissue",
+            ylabel="Mean pulses past the boundary",
+            xlim=(0, max(0.3, 2 * comparison.false_stop_rate)),
+            ylim=(0, None),
+        )
+        if mm := comparison.mm_per_pulse:
+            scales = (lambda pulses: np.multiply(pulses, mm)), (lambda depth: np.divide(depth, mm))
+            axes.secondary_yaxis("right", functions=scales).set_ylabel("mm")
+        axes.legend(lines, [f"{model.network}: {model.name}" for model in comparison.models])
+        return _rendered(figure, comparison.simulated, file_format)
 
 
 def _rendered(figure: Figure, simulated: bool, file_format: str) -> bytes:
