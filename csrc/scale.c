@@ -25,11 +25,20 @@ INLINE void to_int8(int8_t *restrict out, const float *x, const float *gain, con
     }
 }
 
+INLINE void spread(const lasear_feed *feed, size_t size) {
+    char *out = feed->out;
+    size_t width = feed->width * size, hop = feed->hop * size, filled = feed->count * size;
+    memset(out + filled, 0, (feed->rows - 1) * hop + width - filled);
+    for (size_t row = feed->rows - 1; row > 0; row--) /* the last first, since rows only move up */
+        memmove(out + row * width, out + row * hop, width);
+}
+
 VECTORISED void lasear_scale(const lasear_feed *feeds, size_t count) {
     for (const lasear_feed *feed = feeds; feed < feeds + count; feed++) {
         if (feed->int8)
             to_int8(feed->out, feed->x, feed->gain, feed->bias, feed->count);
         else
             to_float(feed->out, feed->x, feed->gain, feed->bias, feed->count);
+        if (feed->rows > 1) spread(feed, feed->int8 ? 1 : sizeof(float));
     }
 }

@@ -4,11 +4,14 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* out[i] = x[i] * gain[i] + bias[i], for i < count. No array may overlap `out`. */
+/* out[i] = x[i] * gain[i] + bias[i], for i < count. No array may overlap `out`.
+ * With several `rows`, those values, followed by zeros, are then spread over rows that overlap:
+ * row r has the `width` values from r * hop on. `out` holds rows * width; hop <= width,
+ * and count <= (rows - 1) * hop + width. */
 typedef struct {
     void *out;
     const float *x, *gain, *bias;
-    size_t count;
+    size_t count, rows, width, hop;
     bool int8; /* `out` is int8, rounded to even and saturated; else float */
 } lasear_feed;
 

@@ -33,6 +33,7 @@ class Feed(Struct, frozen=True):
     waves: int
     steps: int
     block: int
+    span: int  # the input has a row for every `span` successive steps, so its rows overlap
 
 
 class Score(Struct, frozen=True):

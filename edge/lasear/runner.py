@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from lasear.backends import Backend
+from lasear.errors import LasearError
 from lasear.modelfile import Feed, ModelFile
 from lasear.native import aligned_floats, ffi, floats, lib
 
@@ -77,18 +78,20 @@ class _Stage:
         self.feeds = model.manifest.feeds[name]
         self.session = backend.open(model.read(f"{stem}.{backend.format}"))
         self.invoke = self.session.invoke
-        self._norms = {feed.source: model.array(f"{stem}.{feed.source}") for feed in self.feeds}
-        self.job_count = len(self.feeds)
+        self._norms = [model.array(f"{stem}.{feed.source}") for feed in self.feeds]
 
     def bind(self, values: Mapping[str, np.ndarray]) -> None:
         jobs = []
-        for source, (gain, bias) in self._norms.items():
-            x, out = values[source], self.session.inputs[source]
-            if not len(x) <= len(gain) == len(out):
-                raise ValueError(f"{len(x)} values of {source} do not fit an input of {len(out)}")
+        for feed, (gain, bias) in zip(self.feeds, self._norms, strict=True):
+            x, out = values[feed.source], self.session.inputs[feed.source]
+            hop = feed.waves * feed.block
+            rows = feed.steps - feed.span + 1 if feed.span > 1 else 1
+            width = len(gain) - (rows - 1) * hop
+            if len(x) > len(gain) or rows < 1 or not 0 < hop <= width or rows * width != len(out):
+                raise LasearError(f"the model's {feed.source} input does not fit its graph")
             pointers = ffi.from_buffer(out), floats(x), floats(gain), floats(bias)
-            jobs.append((*pointers, len(x), out.dtype == np.int8))
-        self.jobs = ffi.new("lasear_feed[]", jobs)
+            jobs.append((*pointers, len(x), rows, width, hop, out.dtype == np.int8))
+        self.jobs, self.job_count = ffi.new("lasear_feed[]", jobs), len(jobs)
         self._pointers = jobs  # they keep the arrays alive
 
 

@@ -30,11 +30,19 @@ T = TypeVar("T")
 
 
 def build_model(run: Run, source: Path, data: Dataset, path: Path) -> Manifest:
-    """Write the model to `path`, in drafts: its answers and scores come from the file itself."""
+    """Write the model to `path`. If int8 falls short, try it for the convolutions alone."""
     if not all(value.isfinite().all() for value in run.network.state_dict().values()):
         raise LasearError(f"the training in {run.folder} diverged; train again, with a lower rate")
+    manifest = _build(run, source, data, path, linear_int8=True)
+    if run.about.recipe.design.convs and shortfall(manifest.scores, "tflite-int8"):
+        return _build(run, source, data, path, linear_int8=False)
+    return manifest
+
+
+def _build(run: Run, source: Path, data: Dataset, path: Path, linear_int8: bool) -> Manifest:
+    """The file is written in drafts, since its answers and scores come from the file itself."""
     design = run.about.recipe.design
-    feeds, parts = tuned_parts(graph_of(run.network), calibration_sources(run, data))
+    feeds, parts = tuned_parts(graph_of(run.network), calibration_sources(run, data), linear_int8)
     parts |= run.arrays()
     held_out = np.isin(data.specimens, run.about.validation_specimens)
     validation = validation_runs(data, design, held_out)
@@ -57,7 +65,7 @@ def build_model(run: Run, source: Path, data: Dataset, path: Path) -> Manifest:
             features=design.features,
             evidence_weights=tuple(map(float, weights)),
             default_backend="tflite-float",
-            provenance=_provenance(run, source),
+            provenance=_provenance(run, source) | {"linear_int8": linear_int8},
         )
         rows = _spread(np.unique(validation), manifest.blind_pulses + _REFERENCE_ANSWERS)
         parts |= frame_parts([_beginning(frame_of(row), data, row) for row in rows])

@@ -6,6 +6,7 @@ import numpy as np
 
 from lasear import modelfile
 from lasear_export import rewrites
+from lasear_export.convolutions import polyphase, spectral
 from lasear_export.graph import Feed, Graph
 from lasear_export.quantize import balance, quantize
 from lasear_export.write_onnx import write_onnx
@@ -15,11 +16,12 @@ Sources = Mapping[str, np.ndarray]  # calibration windows, as `graph.evaluate` t
 
 
 def tuned_parts(
-    graph: Graph, sources: Sources
+    graph: Graph, sources: Sources, linear_int8: bool = True
 ) -> tuple[dict[str, list[modelfile.Feed]], dict[str, bytes | np.ndarray]]:
     """The feeds of each stage, for the manifest, and every back end's graphs and input norms."""
     lean = rewrites.trim(rewrites.fold(graph))
-    versions = {"float": _tuned(lean), "int8": quantize(_tuned(balance(lean, sources)), sources)}
+    int8 = quantize(_tuned(balance(lean, sources)), sources, linear_int8=linear_int8)
+    versions = {"float": _tuned(lean), "int8": int8}
     feeds, parts = {}, dict[str, bytes | np.ndarray]()
     for precision, version in versions.items():
         for stage, part in rewrites.stages(version).items():
@@ -47,12 +49,13 @@ def plain_files(graph: Graph, sources: Sources, description: str) -> dict[str, b
 
 
 def _tuned(graph: Graph) -> Graph:
-    return rewrites.polyphase(rewrites.split(graph))
+    return polyphase(spectral(rewrites.split(graph)))
 
 
 def _layout(feed: Feed) -> modelfile.Feed:
     waves, length = feed.gain.shape
-    return modelfile.Feed(feed.source, feed.start, length, waves, feed.shape[0], feed.block)
+    steps = (length + feed.padding) // feed.block
+    return modelfile.Feed(feed.source, feed.start, length, waves, steps, feed.block, feed.span)
 
 
 def _norm(feed: Feed) -> np.ndarray:
@@ -60,4 +63,4 @@ def _norm(feed: Feed) -> np.ndarray:
     gain, bias = feed.arrange(feed.gain), feed.arrange(feed.bias)
     if feed.grid:
         gain, bias = gain / feed.grid.scale, bias / feed.grid.scale + feed.grid.zero
-    return np.array([gain.ravel(), bias.ravel()], np.float32)
+    return np.array([gain, bias], np.float32)

@@ -48,17 +48,18 @@ class Feed(Node):
     start: int = 0  # the first value of the source that is used
     first_wave: int = 0  # counted from the oldest that the network sees
     padding: int = 0  # zeros after each wave, to fill the last steps
+    span: int = 1  # each step also repeats the `span - 1` steps that follow it
 
     @property
     def shape(self) -> tuple[int, int]:
         waves, length = self.gain.shape
-        return (length + self.padding) // self.block, waves * self.block
+        return (length + self.padding) // self.block - self.span + 1, self.span * waves * self.block
 
     def arrange(self, values: np.ndarray) -> np.ndarray:
-        """(..., waves, length) -> (..., steps, channels)"""
+        """From (..., waves, length) to one dimension in the order of steps, repeating none."""
         padded = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, self.padding)])
         blocks = padded.reshape(*values.shape[:-1], -1, self.block)
-        return blocks.swapaxes(-3, -2).reshape(*values.shape[:-2], *self.shape)
+        return blocks.swapaxes(-3, -2).reshape(*values.shape[:-2], -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +77,15 @@ class Input(Node):
 @dataclass(frozen=True, eq=False)
 class Conv(Node):
     x: Node
-    weight: np.ndarray  # (output channels, taps, input channels)
+    weight: np.ndarray  # (output channels, taps, input channels of a group)
     bias: np.ndarray
     relu: bool = False
+    stays_float: bool = False
+
+    @property
+    def groups(self) -> int:
+        """Each equal share of the output channels reads only its share of the input channels."""
+        return self.x.shape[1] // self.weight.shape[2]
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -142,6 +149,26 @@ class Transpose(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class Interleave(Node):
+    """Within each step, takes one channel in turn from each of `ways` equal runs of channels."""
+
+    x: Node
+    ways: int
+
+
+@dataclass(frozen=True, eq=False)
+class Resize(Node):
+    """The first `steps` steps, with zeros after the operand's last."""
+
+    x: Node
+    steps: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.steps, self.x.shape[1]
+
+
+@dataclass(frozen=True, eq=False)
 class Cast(Node):
     """From float to this node's grid, or from the operand's grid to float."""
 
@@ -197,9 +224,15 @@ def _value(node: Node, sources: Mapping[str, np.ndarray], *operands: torch.Tenso
         case Feed(), ():
             waves, length = node.gain.shape
             raw = sources[node.source][:, node.first_wave :, node.start :][:, :waves, :length]
-            return _tensor(node.arrange(raw * np.float32(node.gain) + np.float32(node.bias)))
+            flat = _tensor(node.arrange(raw * np.float32(node.gain) + np.float32(node.bias)))
+            return flat.unfold(1, node.shape[1], waves * node.block)
         case Conv(), (x,):
-            return functional.conv1d(x.mT, _tensor(node.weight).mT, _tensor(node.bias)).mT
+            weight, bias = _tensor(node.weight).mT, _tensor(node.bias)
+            return functional.conv1d(x.mT, weight, bias, groups=node.groups).mT
+        case Interleave(), (x,):
+            return x.unflatten(2, (node.ways, -1)).mT.flatten(2)
+        case Resize(), (x,):
+            return functional.pad(x, (0, 0, 0, node.steps - x.shape[1]))
         case Add(), (x, y):
             return x + y
         case Affine(), (x,):

@@ -9,49 +9,86 @@ from dataclasses import replace
 
 import numpy as np
 
-from lasear_export.graph import Add, Cast, Conv, Feed, Graph, Grid, Node, evaluate, rewrite
+from lasear_export.graph import (
+    Add,
+    Cast,
+    Conv,
+    Earlier,
+    Feed,
+    Graph,
+    Grid,
+    Interleave,
+    Node,
+    Pool,
+    Reshape,
+    Resize,
+    evaluate,
+    rewrite,
+)
 
 _LARGE = 1 << 15  # multiplications
-_SAMPLE = 1 << 17  # values that choose a grid
+_SAMPLE = 1024  # values of each window that choose a grid
+_HEADROOM = 1.25
 
 
 def balance(graph: Graph, sources: Mapping[str, np.ndarray]) -> Graph:
-    """The same function, with each input of a first linear layer centred and of unit spread.
+    """The same function, rescaled so that the channels of a tensor can share one int8 scale."""
 
-    An int8 tensor has one scale, and the bins of a spectrum that no norm has met differ a
-    thousandfold.
-    """
+    def observed(node: Node) -> np.ndarray:
+        return evaluate({"node": node}, sources)[node].astype(float)
 
     def rule(node: Node) -> Node:
         match node:
             case Conv(x=Feed() as feed) if feed.shape[0] == 1:
-                values = evaluate({"feed": feed}, sources)[feed][:, 0].astype(float)
-                mean, spread = values.mean(axis=0), values.std(axis=0)
-                spread = np.maximum(spread, 1e-4 * spread.max() or 1.0)
-                gain, bias = feed.gain.ravel() / spread, (feed.bias.ravel() - mean) / spread
-                shape = feed.gain.shape
-                return replace(
-                    node,
-                    x=replace(feed, gain=gain.reshape(shape), bias=bias.reshape(shape)),
-                    weight=node.weight * spread,
-                    bias=node.bias + node.weight[:, 0] @ mean,
+                # The bins of a spectrum differ a thousandfold. Each is centred, and its range is
+                # shared evenly between the input and the weights.
+                values = observed(feed)[:, 0]
+                mean = values.mean(axis=0)
+                reach, weights = np.abs(values - mean).max(axis=0), np.abs(node.weight[:, 0])
+                unit = np.sqrt(_relative(reach, 1e-4) / _relative(weights.max(axis=0), 1e-4))
+                shaped = unit.reshape(feed.gain.shape)
+                bias = (feed.bias - mean.reshape(shaped.shape)) / shaped
+                feed = replace(feed, gain=feed.gain / shaped, bias=bias)
+                return Conv(
+                    feed, node.weight * unit, node.bias + node.weight[:, 0] @ mean, node.relu
                 )
+            case Conv(
+                x=Reshape(x=Pool(x=Conv() as conv) as pool) | (Pool(x=Conv() as conv) as pool)
+            ):
+                # ReLU and pool commute with a positive factor, so quiet channels can be raised.
+                unit = _relative(observed(pool).max(axis=(0, 1)), 1 / 16)
+                conv = replace(
+                    conv, weight=conv.weight / unit[:, None, None], bias=conv.bias / unit
+                )
+                x = Pool(conv, pool.size) if node.x is pool else Reshape(Pool(conv, pool.size))
+                return replace(node, x=x, weight=node.weight * np.resize(unit, x.shape[1]))
         return node
 
     return rewrite(graph, rule)
 
 
-def quantize(graph: Graph, sources: Mapping[str, np.ndarray], *, symmetric: bool = False) -> Graph:
-    """`symmetric` makes every zero point 0, as TensorRT requires."""
+def quantize(
+    graph: Graph,
+    sources: Mapping[str, np.ndarray],
+    *,
+    symmetric: bool = False,
+    linear_int8: bool = True,
+) -> Graph:
+    """`symmetric` makes every zero point 0, as TensorRT requires.
+
+    Without `linear_int8`, only convolutions become int8.
+    """
     values = evaluate(graph, sources)
 
     def wants_int8(node: Node) -> bool:
         match node:
-            case Conv(x=Feed()):
-                return node not in graph.values()
+            case Conv() if node.stays_float or node in graph.values():
+                return False
+            case Conv() if node.x.shape[0] == 1 and not linear_int8:
+                return False
             case Conv():
-                return node not in graph.values() and node.weight.size * node.shape[0] >= _LARGE
-            case Feed():
+                return isinstance(node.x, Feed) or node.weight.size * node.shape[0] >= _LARGE
+            case Feed() | Interleave() | Resize():
                 return False
             case Add():
                 return node.shape[0] > 1
@@ -69,7 +106,7 @@ def quantize(graph: Graph, sources: Mapping[str, np.ndarray], *, symmetric: bool
         match node:
             case Feed():
                 return replace(node, grid=grid)
-            case _ if not wants_int8(node):
+            case _ if not wants_int8(node) and not isinstance(node, Earlier):
                 return Cast(in_float(node), grid=grid)
             case Conv():
                 x = as_int8(node.x)
@@ -91,20 +128,27 @@ def quantize(graph: Graph, sources: Mapping[str, np.ndarray], *, symmetric: bool
 
 
 def calibrate(values: np.ndarray, symmetric: bool = False) -> Grid:
-    """The grid with the least squared error, rounding and clipping together."""
-    flat = values.ravel()
-    low, high = min(float(flat.min()), 0.0), max(float(flat.max()), 0.0)
+    """A grid for the (windows, steps, channels) that a tensor took."""
+    windows = values.reshape(len(values), -1)
+    low, high = min(float(windows.min()), 0.0), max(float(windows.max()), 0.0)
     if low == high:
         return Grid(1 / 255, 0)
-    if len(flat) > _SAMPLE:
-        flat = flat[np.random.default_rng(0).integers(len(flat), size=_SAMPLE)]
+    if values.shape[1] == 1:
+        # A linear layer's units rise together, and further on a specimen that training never saw.
+        return _covering(_HEADROOM * low, _HEADROOM * high, symmetric)
+    sample = windows[:, np.random.default_rng(0).permutation(windows.shape[1])[:_SAMPLE]]
 
     def error(grid: Grid) -> float:
-        integers = np.clip(np.rint(flat / grid.scale), -128 - grid.zero, 127 - grid.zero)
-        return float(np.square(integers * grid.scale - flat).sum())
+        """Rounding and clipping together. An answer's chance to flip grows with its RMS."""
+        integers = np.clip(np.rint(sample / grid.scale), -128 - grid.zero, 127 - grid.zero)
+        return float(np.linalg.norm(integers * grid.scale - sample, axis=1).sum())
 
-    limits = max(-low, high) * 0.8 ** np.arange(12)
+    limits = (max(-low, high) * 0.85 ** np.arange(16)).tolist()
     return min((_covering(max(low, -at), min(high, at), symmetric) for at in limits), key=error)
+
+
+def _relative(sizes: np.ndarray, least: float) -> np.ndarray:
+    return np.maximum(sizes / (sizes.max() or 1.0), least)
 
 
 def _covering(low: float, high: float, symmetric: bool) -> Grid:

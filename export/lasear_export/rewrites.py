@@ -21,8 +21,6 @@ from lasear_export.graph import (
     rewrite,
 )
 
-_PHASES = (1, 2, 4, 8, 16, 32)
-
 
 def fold(graph: Graph) -> Graph:
     """Merge each norm, and each linear layer with no ReLU (PCA), into its neighbour."""
@@ -76,43 +74,6 @@ def trim(graph: Graph) -> Graph:
         return node
 
     return rewrite(graph, lambda n: first(n.shape[0], n) if isinstance(n, Pool) else n)
-
-
-def polyphase(graph: Graph) -> Graph:
-    """Turn each convolution of the waves into few taps over many channels.
-
-    With P successive samples of a wave as channels, P successive results come from one matrix
-    product. Kernels that are vectorised over channels then have enough of them.
-    """
-
-    def rule(node: Node) -> Node:
-        if not (isinstance(node, Conv) and isinstance(node.x, Feed) and node.x.block == 1):
-            return node
-        (outputs, taps, waves), steps = node.weight.shape, node.shape[0]
-        phases = min((p for p in _PHASES if steps % p == 0), key=lambda p: _cost(node, p))
-        if phases == 1:
-            return node
-        blocks = _blocks(taps, phases)
-        shifted = np.zeros((phases, outputs, blocks * phases, waves))
-        for phase in range(phases):
-            shifted[phase, :, phase : phase + taps] = node.weight
-        weight = shifted.reshape(phases * outputs, blocks, phases, waves).swapaxes(2, 3)
-        feed = replace(node.x, block=phases, padding=-node.x.shape[0] % phases)
-        conv = Conv(feed, weight.reshape(len(weight), blocks, -1), np.tile(node.bias, phases))
-        return Reshape(replace(conv, relu=node.relu), steps)
-
-    return rewrite(graph, rule)
-
-
-def _blocks(taps: int, phases: int) -> int:
-    return -(-(taps + phases - 1) // phases)
-
-
-def _cost(conv: Conv, phases: int) -> float:
-    """Multiplications per result, in kernels that take 8 inputs by 16 outputs at a time."""
-    outputs, taps, waves = conv.weight.shape
-    inputs = -(-waves * phases // 8) * 8 + 4  # starting on a tap costs about four inputs
-    return _blocks(taps, phases) * inputs * -(-outputs * phases // 16) / phases
 
 
 def stages(graph: Graph) -> dict[str, Graph]:

@@ -14,7 +14,9 @@ from lasear_export.graph import (
     Graph,
     Grid,
     Input,
+    Interleave,
     Node,
+    Resize,
     Pool,
     Reshape,
     Transpose,
@@ -77,12 +79,14 @@ class _Writer:
         return _declaration(name, node)
 
     def _compute(self, node: Node) -> _Value:
+        shape = np.array([1, *node.shape], np.int64)
         match node:
-            case Conv(x=x) if node.weight.shape[1] == 1 and not x.grid:
+            case Conv(x=x) if node.weight.shape[1] == node.groups == 1 and not x.grid:
                 product = self._op("MatMul", self._laid_out(x, False), node.weight[:, 0].T)
                 return _Value(self._op("Add", product, node.bias))
             case Conv(x=x):
-                return _Value(self._op("Conv", self._laid_out(x, True), *self._weights(node)), True)
+                operands = self._laid_out(x, True), *self._weights(node)
+                return _Value(self._op("Conv", *operands, group=node.groups), True)
             case Pool(x=x, size=size):
                 window = {"kernel_shape": [size], "strides": [size]}
                 return _Value(self._op("MaxPool", self._laid_out(x, True), **window), True)
@@ -93,8 +97,16 @@ class _Writer:
                 scaled = self._op("Mul", self._laid_out(x, False), node.gain)
                 return _Value(self._op("Add", scaled, node.bias))
             case Reshape(x=x):
-                shape = np.array([1, *node.shape], np.int64)
                 return _Value(self._op("Reshape", self._laid_out(x, False), shape))
+            case Interleave(x=x, ways=ways):
+                apart = np.array([node.shape[0], ways, -1], np.int64)
+                runs = self._op("Reshape", self._laid_out(x, False), apart)
+                return _Value(
+                    self._op("Reshape", self._op("Transpose", runs, perm=[0, 2, 1]), shape)
+                )
+            case Resize(x=x, steps=steps):
+                pads = np.array([0, 0, 0, 0, steps - x.shape[0], 0], np.int64)  # negative ones crop
+                return _Value(self._op("Pad", self._laid_out(x, False), pads))
             case Cast(x=x):
                 return self.values[x]
         raise NotImplementedError(type(node))

@@ -20,15 +20,18 @@ from lasear_export.graph import (
     Graph,
     Grid,
     Input,
+    Interleave,
     Node,
+    Resize,
     Pool,
     Reshape,
     Transpose,
     nodes,
 )
 
-# Each operator's version for int8. For float all are 1.
-_INT8_VERSIONS = {"ADD": 2, "CONV_2D": 3, "DEQUANTIZE": 2, "MAX_POOL_2D": 2, "TRANSPOSE": 2}
+_INT8_VERSIONS = {"CONV_2D": 3} | dict.fromkeys(
+    ("ADD", "DEQUANTIZE", "MAX_POOL_2D", "PAD", "SLICE", "TRANSPOSE"), 2
+)
 
 
 def write_tflite(graph: Graph, description: str = "") -> bytes:
@@ -63,10 +66,11 @@ class _Writer:
     def add(self, node: Node, name: str | None) -> None:
         operands = [self.tensor_of[operand] for operand in node.operands.values()]
         relu = int(getattr(node, "relu", False))  # as ActivationFunctionType numbers it
+        shape = (1, 1, *node.shape)
         window = {"padding": schema.Padding.VALID, "strideH": 1}
         match node:
             case Feed(source=name) | Input(name=name):
-                self.tensor_of[node] = self._activation(node.shape, node.grid, name)
+                self.tensor_of[node] = self._activation(shape, node.grid, name)
                 self.subgraph.inputs.append(self.tensor_of[node])
             case Conv():
                 operands += self._weights(node)
@@ -83,11 +87,21 @@ class _Writer:
                 options = {"strideW": size, "filterWidth": size, "filterHeight": 1, **window}
                 self._operator(node, name, "MAX_POOL_2D", operands, Pool2DOptions=options)
             case Reshape():
-                shape = self._constant(np.array([1, 1, *node.shape], np.int32))
-                self._operator(node, name, "RESHAPE", [*operands, shape])
+                self._reshape(node, name, operands[0], shape)
             case Transpose():
-                order = self._constant(np.array([0, 1, 3, 2], np.int32))
-                self._operator(node, name, "TRANSPOSE", [*operands, order])
+                self._operator(node, name, "TRANSPOSE", [*operands, self._integers(0, 1, 3, 2)])
+            case Interleave(ways=ways):
+                steps, run = node.shape[0], node.shape[1] // ways
+                runs = self._reshape(node, None, operands[0], (1, steps, ways, run))
+                operands = [runs, self._integers(0, 1, 3, 2)]
+                mixed = self._operator(node, None, "TRANSPOSE", operands, (1, steps, run, ways))
+                self._reshape(node, name, mixed, shape)
+            case Resize(x=x, steps=steps) if steps > x.shape[0]:
+                after = self._integers((0, 0), (0, 0), (0, steps - x.shape[0]), (0, 0))
+                self._operator(node, name, "PAD", [*operands, after])
+            case Resize():
+                operands += [self._integers(0, 0, 0, 0), self._integers(*shape)]
+                self._operator(node, name, "SLICE", operands)
             case Cast():
                 self._operator(node, name, "QUANTIZE" if node.grid else "DEQUANTIZE", operands)
             case _:
@@ -102,12 +116,24 @@ class _Writer:
             self._constant(bias, scale * np.float32(conv.x.grid.scale)),
         ]
 
+    def _reshape(self, node: Node, name: str | None, tensor: int, shape: Sequence[int]) -> int:
+        return self._operator(node, name, "RESHAPE", [tensor, self._integers(*shape)], shape)
+
+    def _integers(self, *values: Any) -> int:
+        return self._constant(np.array(values, np.int32))
+
     def _operator(
-        self, node: Node, name: str | None, kind: str, operands: list[int], **options: dict
+        self,
+        node: Node,
+        name: str | None,
+        kind: str,
+        operands: list[int],
+        shape: Sequence[int] = (),
+        **options: dict,
     ) -> int:
-        int8 = node.grid or isinstance(node, Cast)
-        code = getattr(schema.BuiltinOperator, kind), _INT8_VERSIONS.get(kind, 1) if int8 else 1
-        self.tensor_of[node] = self._activation(node.shape, node.grid, name)
+        """Add an operator whose result stands for `node`, until a later one does."""
+        code = getattr(schema.BuiltinOperator, kind), _version(kind, node)
+        self.tensor_of[node] = self._activation(shape or (1, 1, *node.shape), node.grid, name)
         operator = _table(
             "Operator",
             opcodeIndex=self.codes.setdefault(code, len(self.codes)),
@@ -120,11 +146,11 @@ class _Writer:
         self.subgraph.operators.append(operator)
         return self.tensor_of[node]
 
-    def _activation(self, shape: tuple[int, int], grid: Grid | None, name: str | None) -> int:
+    def _activation(self, shape: Sequence[int], grid: Grid | None, name: str | None) -> int:
         if grid is None:
-            return self._tensor((1, 1, *shape), "float32", name)
+            return self._tensor(shape, "float32", name)
         levels = _table("QuantizationParameters", scale=[grid.scale], zeroPoint=[grid.zero])
-        return self._tensor((1, 1, *shape), "int8", name, quantization=levels)
+        return self._tensor(shape, "int8", name, quantization=levels)
 
     def _constant(self, array: Any, scale: np.ndarray | None = None) -> int:
         self.buffers.append(_AlignedBuffer(array.tobytes()))
@@ -140,6 +166,13 @@ class _Writer:
         fields |= {"type": getattr(schema.TensorType, dtype.upper()), "shape": list(shape)}
         self.subgraph.tensors.append(_table("Tensor", name=name or f"t{index}", **fields))
         return index
+
+
+def _version(kind: str, node: Node) -> int:
+    if isinstance(node, Conv) and node.groups > 1:
+        return 6
+    int8 = node.grid or isinstance(node, Cast)
+    return _INT8_VERSIONS.get(kind, 1) if int8 else 1
 
 
 class _AlignedBuffer:
