@@ -18,8 +18,16 @@ class Backend(NamedTuple):
     provider: str = "CPUExecutionProvider"
 
     def open(self, graph: bytes) -> "Session":
-        with _quiet():
-            return _LiteRT(graph) if self.format == "tflite" else _Onnx(graph, self.provider)
+        try:
+            with _quiet():
+                return _LiteRT(graph) if self.format == "tflite" else _Onnx(graph, self.provider)
+        except (LasearError, ModuleNotFoundError):
+            raise
+        except Exception as error:  # ONNX Runtime's errors have no narrower class in common
+            raise LasearError(
+                f"the {self.format} runtime cannot load this model ({error}); upgrade it, or "
+                "choose another back end"
+            ) from error
 
 
 CPU_BACKENDS = {

@@ -21,7 +21,8 @@ from lasear.rig import Rig
 FORMAT_VERSION = 1
 MAX_BYTES = 1 << 30  # unpacked; the paper's largest network takes 25 MB
 _MANIFEST, _SEAL = "manifest.json", "manifest.sha256"
-_MAX_MANIFEST_BYTES = 1 << 22
+_MAX_MANIFEST_BYTES = 1 << 24
+_METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
 
 
 class Feed(Struct, frozen=True):
@@ -80,7 +81,7 @@ class ModelFile:
         if not is_model(self.path):
             raise LasearError(f"{self.path} is not a model; `lasear export` makes one")
         with self._archive() as archive:
-            text = archive.read(_MANIFEST)
+            text = archive.open(_MANIFEST).read(_MAX_MANIFEST_BYTES)
             version = msgspec.json.decode(text, type=_Versioned).format_version
             if version > FORMAT_VERSION:
                 raise LasearError(
@@ -88,7 +89,7 @@ class ModelFile:
                     f"{FORMAT_VERSION}; upgrade lasear"
                 )
             self.digest = hashlib.sha256(text).hexdigest()
-            if archive.read(_SEAL) != self.digest.encode():
+            if archive.open(_SEAL).read(100) != self.digest.encode():
                 raise self._damaged("its manifest does not match its checksum")
             self.manifest = msgspec.json.decode(text, type=Manifest)
             for name in self.manifest.checksums:
@@ -125,11 +126,8 @@ class ModelFile:
                 size = sum(member.file_size for member in archive.infolist())
                 if size > MAX_BYTES:
                     raise _too_large(self.path, size)
-                if (
-                    max(archive.getinfo(n).file_size for n in (_MANIFEST, _SEAL))
-                    > _MAX_MANIFEST_BYTES
-                ):
-                    raise self._damaged("its manifest is far too long")
+                if any(member.compress_type not in _METHODS for member in archive.infolist()):
+                    raise zipfile.BadZipFile
                 yield archive
         except (LasearError, PermissionError):
             raise

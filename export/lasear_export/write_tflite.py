@@ -22,9 +22,9 @@ from lasear_export.graph import (
     Input,
     Interleave,
     Node,
-    Resize,
     Pool,
     Reshape,
+    Resize,
     Transpose,
     nodes,
 )
