@@ -74,7 +74,7 @@ def _one_capture(data: Dataset, first: np.ndarray, second: np.ndarray) -> np.nda
         a = data.windows[first[batch], margin:-margin].astype(float)
         others = data.windows[second[batch]].astype(float)
         power = np.einsum("ij,ij->i", a, a)
-        noise_v = _roughness_v(a) if data.rig.gated else data.noises_v[first[batch]]
+        noise_v = _floor_v(a) if data.rig.gated else data.noises_v[first[batch]]
         # Half the noise; but more than float32's rounding, and little of the pulse itself.
         allowed = np.clip(a.shape[1] * (noise_v / 2) ** 2, 1e-10 * power, 0.04 * power)
         for lag in _LAGS:
@@ -84,10 +84,11 @@ def _one_capture(data: Dataset, first: np.ndarray, second: np.ndarray) -> np.nda
     return alike
 
 
-def _roughness_v(windows: np.ndarray) -> np.ndarray:
-    """The RMS of white noise under a smooth sound: a fourth difference scales it by sqrt(70)."""
-    ends = windows[:, -256:]  # where the sound is faintest
-    return np.median(np.abs(np.diff(ends, 4)), axis=1) / (0.6745 * np.sqrt(70))
+def _floor_v(windows: np.ndarray) -> np.ndarray:
+    """The RMS of white noise under a sound that leaves a quarter of all frequencies quiet."""
+    taper = np.hanning(windows.shape[1])
+    power = np.quantile(np.abs(np.fft.rfft(windows * taper)) ** 2, 0.25, axis=1)
+    return np.sqrt(power / (-np.log(0.75) * (taper**2).sum()))  # a bin's power is exponential
 
 
 def _place(data: Dataset, row: int) -> str:

@@ -23,7 +23,7 @@ HALVING_DEPTH_MM = 30.0  # a crater this deep would let out half the sound
 ECHO = 0.05  # what is left after a round trip between transducer and specimen
 THUMP_KHZ, THUMP_DECAY_US = 25.0, 130.0
 # The transducer: (frequency in MHz, quality factor, gain) of a broad response and two modes.
-MODES = ((0.40, 0.6, 1.0), (0.19, 9.0, 1.3), (0.35, 10.0, 1.3))
+MODES = ((0.40, 0.6, 1.0), (0.19, 10.0, 2.0), (0.35, 14.0, 3.0))
 
 _COARSE = 4
 _STEPS = 2560

@@ -14,10 +14,10 @@ from lasear_host.simulate.materials import FOREIGN, SPREAD, TISSUES, Material
 
 NOMINAL_SETUP = Setup(distance_mm=NOMINAL_DISTANCE_MM, coupling=1.0, blur_us=0.22)
 # Standard deviations of the logs. Each specimen is placed anew; each hole is another spot on it.
-SETUP_SPREAD = {"specimen": Setup(0.025, 0.08, 0.20), "hole": Setup(0.015, 0.06, 0.15)}
+SETUP_SPREAD = {"specimen": Setup(0.02, 0.09, 0.15), "hole": Setup(0.01, 0.04, 0.10)}
 # Tissue varies within a specimen, from spot to spot and along a hole: as shares of its spread
 # between specimens.
-SPOT_SHARE, GRAIN_SHARE, GRAIN_PULSES = 0.4, 0.4, 15
+SPOT_SHARE, GRAIN_SHARE, GRAIN_PULSES = 0.5, 0.4, 15
 ENERGY_SPREAD = 0.05  # of the laser, from pulse to pulse
 # Spray comes by hand. Its film takes a share of the pulse, and each pulse blows half of it away.
 SPRAY_CHANCE, MAX_FILM_SHARE = 0.06, 0.15
