@@ -43,7 +43,7 @@ def test_a_matrix_lies_as_its_time_axis_or_the_option_says(name, tmp_path):
         assert (found.rate_hz, found.unit) == (pytest.approx(1e6), None)
         np.testing.assert_array_equal(found.volts, WAVES)
 
-        write(path, {"y": matrix, "Fs": 1e6})
+        write(path, {"waves": matrix, "Fs": 1e6})
         assert "--pulses-in rows" in refused(tmp_path, path)
         found = imported(tmp_path, path, "--pulses-in", pulses_in)
         np.testing.assert_array_equal(found.volts, WAVES)

@@ -203,6 +203,12 @@ def test_a_copy_under_another_specimen_is_imported_for_the_audit_to_find(tmp_pat
     assert Contents(out).column("specimen") == [("a",), ("b",)]
 
 
+def test_two_copies_of_a_data_set_in_one_import_count_once(tmp_path):
+    rows = [("fat", "s", "h", pulse, 7) for pulse in range(3)]
+    copies = [exchange(tmp_path / name, rows) for name in ("a.npz", "b.npz")]
+    assert hole_sizes(imported(tmp_path, *copies)) == [3]
+
+
 def test_a_failed_import_adds_nothing(tmp_path):
     json_of("import", capture(tmp_path / "a.csv", 1), "--out", out := tmp_path / "a.pulses")
     before = out.read_bytes()

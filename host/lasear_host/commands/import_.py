@@ -80,7 +80,7 @@ def import_(
         unit=unit,
         pulses_in=pulses_in,
         resample_hz=resample,
-        rig_rate_hz=rig and stated_rate_hz(rig),
+        rig_rate_hz=stated_rate_hz(rig) if rig else None,
     )
     with (
         closing(read_all(items, request)) as channels,

@@ -159,7 +159,7 @@ class _Adder:
         self._next: dict[_Hole, int] = defaultdict(int)
         self._previous: _Hole | None = None
         self._latest_listed: dict[tuple[str, ...], _Hole] = {}
-        self._numbered: set[bytes] = set()
+        self._first_file: dict[bytes, int] = {}
         self._unread: dict[str, list[int]] = defaultdict(list)
         self._held: dict[tuple[str, bytes], deque[int]] = defaultdict(deque)
         for pulse_id, tags in recording.tags():
@@ -200,7 +200,8 @@ class _Adder:
 
     def _add_pulse(self, item: Item, fields: dict[str, Any], frame: Frame, index: int) -> None:
         numbered = "pulse" in fields
-        tags = Tags(**{"pulse": 0} | fields)
+        fields.setdefault("pulse", 0)
+        tags = Tags(**fields)
         if not numbered:
             tags = replace(tags, pulse=self._next[self._hole_continued(item, tags, index)])
         self._result.samples = max(self._result.samples, len(frame.samples))
@@ -231,10 +232,9 @@ class _Adder:
         return previous if previous and is_layer else hole
 
     def _repeats(self, tags: Tags, frame: Frame) -> bool:
-        """Whether this import has had the same sound under the same name and number."""
-        key, before = _digest(frame, (*_hole(tags), tags.pulse)), len(self._numbered)
-        self._numbered.add(key)
-        return len(self._numbered) == before
+        """Whether an earlier file of this import had the same sound, name and number."""
+        key, file = _digest(frame, (*_hole(tags), tags.pulse, tags.simulated)), self._result.files
+        return self._first_file.setdefault(key, file) != file
 
     def _stored_twin(self, specimen: str, frame: Frame) -> int | None:
         """The id of this specimen's equal pulse from an earlier import. Each is matched once.

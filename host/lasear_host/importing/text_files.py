@@ -1,6 +1,7 @@
 """Captures saved as text, by any vendor: what a table's header says about its columns."""
 
 import re
+from bisect import bisect_right
 from itertools import pairwise
 from pathlib import Path
 
@@ -103,7 +104,7 @@ class _Header:
 
     def name(self, column: int) -> str:
         stated = self._text(("source",), column) if self._is_side else None
-        return stated or self._names.get(column) or str(self.signals.index(column) + 1)
+        return stated or self._names.get(column) or str(bisect_right(self.signals, column))
 
     def channel(self, column: int, axis: int | None) -> Channel:
         """What the header alone says of a column."""

@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -47,7 +48,7 @@ class _Dialect(Struct, frozen=True):
         return [cell.strip() for cell in row]
 
     def kind_of(self, column: int) -> int:
-        if column in self.numeric:
+        if self.numeric[bisect_right(self.numeric, column) - 1] == column:
             return lib.LASEAR_CELL_NUMBER
         # Text to the left of the numbers makes a row of the header, such as "Samples,100,100".
         is_left = column < self.numeric[0] < _SIDE_HEADER_COLUMNS and column not in self.textual

@@ -17,7 +17,7 @@ from lasear_host.importing.channel import (
     require_plausible,
     require_real,
 )
-from lasear_host.importing.exchange import from_exchange, text
+from lasear_host.importing.exchange import TAG_COLUMNS, from_exchange, text
 from lasear_host.importing.frames import frame_of
 from lasear_host.importing.timebase import interval_of, is_even
 
@@ -26,14 +26,17 @@ Name = tuple[str, ...]
 # An array, or what has its shape and dtype and is read when sliced or iterated.
 Variables = Mapping[Name, Any]
 
+_EXCHANGE_NAMES = (*TAG_COLUMNS, "sample_rate_hz", "volts_per_count")
 _BLOCK_BYTES = 1 << 24
 _LENGTH_KEYS = ("length", "recordlength", "numpoints")
 
 
 def from_variables(variables: Variables, request: Request, separator: str) -> Channel:
-    waves = next((name for name in variables if [*map(str.lower, name)] == ["waves"]), None)
-    if waves and request.channel in (None, "waves", "1") and request.pulses_in != "columns":
-        return _exchange(variables, waves)
+    top = {name[0].lower(): name for name in variables if len(name) == 1}
+    # Someone else's `waves` may lie either way; with our other names beside it, it is ours.
+    is_ours = "waves" in top and (len(top) == 1 or not top.keys().isdisjoint(_EXCHANGE_NAMES))
+    if is_ours and request.channel in (None, "waves", "1") and request.pulses_in != "columns":
+        return _exchange(variables, top["waves"])
     facts = _Facts(variables)
     signals = [name for name in variables if facts.is_signal(name)]
     if long_enough := [n for n in signals if max(variables[n].shape) >= MIN_WINDOW_SAMPLES]:
@@ -92,9 +95,10 @@ def _narrow_table(matrix: Any, request: Request) -> dict[Name, np.ndarray] | Non
     shape = matrix.shape
     if request.pulses_in or len(shape) != 2 or not 1 < shape[1] < MIN_WINDOW_SAMPLES <= shape[0]:
         return None
-    first, *others = np.asarray(matrix).T
-    columns, table = (others, {("time",): first}) if is_even(first) else ([first, *others], {})
-    return {(str(i),): column for i, column in enumerate(columns, 1)} | table
+    columns = list(np.asarray(matrix).T)
+    table: dict[Name, np.ndarray] = {("time",): columns.pop(0)} if is_even(columns[0]) else {}
+    table.update(((str(i),), column) for i, column in enumerate(columns, 1))
+    return table
 
 
 def _channel(
