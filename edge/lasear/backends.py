@@ -81,7 +81,7 @@ def _interpreter_class() -> Any:
         from ai_edge_litert.interpreter import Interpreter
     except ModuleNotFoundError:
         try:
-            from tflite_runtime.interpreter import Interpreter  # type: ignore[no-redef]
+            from tflite_runtime.interpreter import Interpreter
         except ModuleNotFoundError:
             raise LasearError(
                 "no TFLite runtime is installed: pip install ai-edge-litert"

@@ -2,12 +2,12 @@
 
 import resource
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
 from itertools import cycle, islice
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from lasear.backends import CPU_BACKENDS
 from lasear.classifier import Classifier
@@ -19,6 +19,8 @@ from lasear.progress import progress
 from lasear.reference import reference_frames
 
 _DISTINCT_FRAMES = 64
+
+_Stages = Mapping[str, Callable[[Frame], object]]  # called in turn for each pulse
 
 
 class Timing(Struct, frozen=True):
@@ -50,73 +52,72 @@ def installed_backends(model: ModelFile) -> list[str]:
 def benchmark(
     model: ModelFile, backends: Sequence[str], pulses: int, paced_pulses: int, interval_ms: float
 ) -> Benchmark:
-    frames = _distinct(reference_frames(model))
-    paces = [(pulses, 0.0), (paced_pulses, interval_ms / 1e3)][: 2 if paced_pulses else 1]
-    timings, shares, resident_mb = [], {}, 0.0
-    with progress(None, "timing", (pulses + paced_pulses) * (len(backends) + 1)) as bar:
+    manifest, frames = model.manifest, _distinct_frames(model)
 
-        def measure(backend: str | None, *stages: tuple[str, Callable[[Frame], object]]) -> None:
-            names, calls = zip(*stages, strict=True)
-            for count, pause_s in paces:
-                times_us = []
-                for frame in islice(cycle(frames), count):
-                    times_us.append(list(_timed(calls, frame, pause_s)))
-                    bar.update()
-                for name, column in zip(names, np.transpose(times_us), strict=True):
-                    spread = np.percentile(column, [50, 99, 100]).round(1).tolist()
-                    timings.append(Timing(name, backend, pause_s > 0, count, *spread))
+    def measure(stages: _Stages, backend: str | None) -> list[Timing]:
+        found = _time(stages, backend, frames, pulses, 0)
+        return found + _time(stages, backend, frames, paced_pulses, interval_ms / 1e3)
 
-        for backend in backends:
-            measure(backend, *_stages(Classifier(model, backend, model.manifest.rig.gated), frames))
-            own = [timing for timing in timings if timing.backend == backend]
-            worst = (
-                max(t.max_us for t in own if t.stage == stage) for stage in ("push", "prepare")
-            )
-            shares[backend] = sum(worst) / 1e3 / interval_ms
-            resident_mb = resident_mb or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        scan = FrontEnd(model.manifest.rig).scan
-        measure(None, ("front end", lambda frame: scan(frame.samples, frame.volts_per_count)))
-    manifest = model.manifest
-    timings.sort(key=lambda timing: (timing.paced, timing.backend is not None))
-    default = manifest.default_backend
+    scan = FrontEnd(manifest.rig).scan
+    timings = measure(
+        {"front end": lambda f: scan(f.samples, f.volts_per_count, f.full_scale_v)}, None
+    )
+    shares, resident_mb = {}, 0.0
+    for backend in progress(backends, "timing", unit="back end"):
+        stages = _stages(Classifier(model, backend, manifest.rig.gated), frames)
+        timings += (own := measure(stages, backend))
+        worst_us = sum(max(t.max_us for t in own if t.stage == stage) for stage in stages)
+        shares[backend] = worst_us / 1e3 / interval_ms
+        resident_mb = resident_mb or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return Benchmark(
-        manifest.network, manifest.waves, default, interval_ms, timings, shares, resident_mb
+        network=manifest.network,
+        waves=manifest.waves,
+        default_backend=manifest.default_backend,
+        interval_ms=interval_ms,
+        timings=sorted(timings, key=lambda timing: timing.paced),
+        worst_share_of_interval=shares,
+        peak_resident_mb=resident_mb,
     )
 
 
-def _stages(
-    classifier: Classifier, frames: list[Frame]
-) -> list[tuple[str, Callable[[Frame], object]]]:
+def _stages(classifier: Classifier, frames: list[Frame]) -> _Stages:
     """The classifier's two calls, with its history filled so that every push must answer."""
 
     def push(frame: Frame) -> None:
-        if classifier.push(frame.samples, frame.volts_per_count).tissue is None:
+        if not classifier.push(frame.samples, frame.volts_per_count, frame.full_scale_v).tissue:
             raise LasearError(f"{classifier.backend} left a pulse unanswered, so it was not timed")
 
-    for frame in islice(cycle(frames), classifier.blind_pulses + 2):
-        classifier.push(frame.samples, frame.volts_per_count)
+    for frame in islice(cycle(frames), classifier.waves + 2):
+        classifier.push(frame.samples, frame.volts_per_count, frame.full_scale_v)
     classifier.prepare()
-    return [("push", push), ("prepare", lambda _: classifier.prepare())]
+    return {"push": push, "prepare": lambda _: classifier.prepare()}
 
 
-def _timed(
-    calls: Sequence[Callable[[Frame], object]], frame: Frame, pause_s: float
-) -> Iterator[float]:
-    if pause_s:
-        time.sleep(pause_s)
-    for call in calls:
-        start_ns = time.perf_counter_ns()
-        call(frame)
-        yield (time.perf_counter_ns() - start_ns) / 1e3
+def _time(
+    stages: _Stages, backend: str | None, frames: list[Frame], pulses: int, pause_s: float
+) -> list[Timing]:
+    times_us: dict[str, list[float]] = {stage: [] for stage in stages}
+    for frame in islice(cycle(frames), pulses):
+        if pause_s:
+            time.sleep(pause_s)
+        for stage, call in stages.items():
+            start_ns = time.perf_counter_ns()
+            call(frame)
+            times_us[stage].append((time.perf_counter_ns() - start_ns) / 1e3)
+    return [
+        Timing(stage, backend, pause_s > 0, pulses, *np.percentile(own, [50, 99, 100]).tolist())
+        for stage, own in times_us.items()
+        if own
+    ]
 
 
-def _distinct(frames: list[Frame]) -> list[Frame]:
-    """Many frames from few. Each gets its own damped ending, which moves no onset."""
-    rng = np.random.default_rng(0)
+def _distinct_frames(model: ModelFile) -> list[Frame]:
+    """Many frames from the reference ones, each with the end of its window damped at random."""
+    rng, quarter = np.random.default_rng(0), model.manifest.rig.window_samples // 4
     varied = []
-    for frame in islice(cycle(frames), _DISTINCT_FRAMES):
+    for frame in islice(cycle(reference_frames(model)), _DISTINCT_FRAMES):
         samples = frame.samples.copy()
-        ending = samples[-(len(samples) // 16 + 1) :]
-        ending[:] = ending.mean() + (ending - ending.mean()) * rng.uniform(0.9, 1, len(ending))
-        varied.append(Frame(samples, frame.volts_per_count))
+        ending = samples[-quarter:]
+        ending[:] = ending.mean() + (ending - ending.mean()) * rng.uniform(0.9, 1, quarter)
+        varied.append(structs.replace(frame, samples=samples))
     return varied

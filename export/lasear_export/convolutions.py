@@ -33,8 +33,8 @@ def polyphase(graph: Graph) -> Graph:
         # A single wave is laid out row by row, so that the convolution is one plain product.
         span = reach if waves == 1 else 1
         feed = replace(node.x, block=phases, padding=-node.x.shape[0] % phases, span=span)
-        weight = weight.reshape(len(weight), reach // span, -1)
-        return Reshape(Conv(feed, weight, np.tile(node.bias, phases), node.relu), steps)
+        rows = weight.reshape(len(weight), reach // span, -1)
+        return Reshape(Conv(feed, rows, np.tile(node.bias, phases), node.relu), steps)
 
     return rewrite(graph, rule)
 

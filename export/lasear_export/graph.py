@@ -245,4 +245,4 @@ def _value(node: Node, sources: Mapping[str, np.ndarray], *operands: torch.Tenso
 
 
 def _tensor(array: np.ndarray) -> torch.Tensor:
-    return torch.from_numpy(np.require(array, np.float32, "CW"))
+    return torch.from_numpy(np.require(array, np.float32, ["C", "W"]))

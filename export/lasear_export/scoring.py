@@ -31,7 +31,8 @@ def score(
         classifier = Classifier(model, backend, data.rig.gated)
         predicted, hole = np.full(len(data), -1), None
         for row in progress(rows, f"scoring {backend}"):
-            if hole != (hole := data.holes[row]):
+            if hole != data.holes[row]:
+                hole = data.holes[row]
                 classifier.reset()
             frame = frame_of(row)
             full_scale_v = frame.full_scale_v or data.rig.full_scale_v

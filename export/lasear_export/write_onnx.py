@@ -88,7 +88,7 @@ class _Writer:
                 operands = self._laid_out(x, True), *self._weights(node)
                 return _Value(self._op("Conv", *operands, group=node.groups), True)
             case Pool(x=x, size=size):
-                window = {"kernel_shape": [size], "strides": [size]}
+                window: dict[str, Any] = {"kernel_shape": [size], "strides": [size]}
                 return _Value(self._op("MaxPool", self._laid_out(x, True), **window), True)
             case Add(x=x, y=y):
                 name, layout = self.values[x]

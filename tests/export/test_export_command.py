@@ -27,8 +27,9 @@ def test_export_scores_every_back_end_and_repeats_to_the_byte(tmp_path):
 
 
 def test_a_model_whose_int8_disagrees_defaults_to_float_and_says_so(tmp_path, monkeypatch):
+    run = exported("cnn-time", 1).run
     monkeypatch.setattr(quantize, "calibrate", lambda *_: Grid(50.0, 0))
-    result = invoke("export", exported().run.folder, "--out", tmp_path / "m.lasear")
+    result = invoke("export", run.folder, "--out", tmp_path / "m.lasear")
     assert result.exit_code == 0
     assert "tflite-int8 failed its check: it agrees with float on" in result.stderr
     assert "defaults to float" in result.stderr
@@ -36,8 +37,9 @@ def test_a_model_whose_int8_disagrees_defaults_to_float_and_says_so(tmp_path, mo
 
 
 def test_linear_layers_stay_float_if_that_lets_the_convolutions_pass(tmp_path, monkeypatch):
+    run = exported().run
     monkeypatch.setattr(quantize, "_HEADROOM", 1e4)  # ruins the linear layers alone
-    invoke("export", exported().run.folder, "--out", tmp_path / "m.lasear")
+    invoke("export", run.folder, "--out", tmp_path / "m.lasear")
     manifest = ModelFile(tmp_path / "m.lasear").manifest
     assert (manifest.default_backend, manifest.provenance["linear_int8"]) == ("tflite-int8", False)
 
