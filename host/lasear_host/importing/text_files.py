@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -88,8 +89,7 @@ class _Header:
         for row, cells in enumerate(self._rows):
             for column, cell in enumerate(cells[:64]):
                 if cell[:1] not in "0123456789+-.":
-                    name = units.key(_INLINE.split(cell)[0])
-                    self._places.setdefault(name, []).append((row, column))
+                    self._places.setdefault(_key_of(cell), []).append((row, column))
         self._names, self._units = _names_and_units(table)
         self._is_side = bool(table.margin)
         self.signals: list[int] = []
@@ -202,6 +202,11 @@ class _Header:
             return None
         is_time = (is_named and name != "x") or self._is_side or is_even(values[:32])
         return True if is_time else None
+
+
+@lru_cache(1024)
+def _key_of(cell: str) -> str:
+    return units.key(_INLINE.split(cell)[0])
 
 
 def _names_and_units(table: Table) -> tuple[dict[int, str], dict[int, str]]:

@@ -3,17 +3,18 @@
 import csv
 import math
 import re
-from bisect import bisect_right
+from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 
 import numpy as np
+import pyarrow
+import pyarrow.csv
 from msgspec import Struct
 
 from lasear.errors import LasearError
-from lasear.native import ffi, lib
 
 _SAMPLE_LINES = 6
 _RUN_LINES = 4  # of numbers in a row, which no header has
@@ -47,20 +48,13 @@ class _Dialect(Struct, frozen=True):
             row = line.split(None if self.delimiter == " " else self.delimiter)
         return [cell.strip() for cell in row]
 
-    def kind_of(self, column: int) -> int:
-        if self.numeric[bisect_right(self.numeric, column) - 1] == column:
-            return lib.LASEAR_CELL_NUMBER
-        # Text to the left of the numbers makes a row of the header, such as "Samples,100,100".
-        is_left = column < self.numeric[0] < _SIDE_HEADER_COLUMNS and column not in self.textual
-        return lib.LASEAR_CELL_EMPTY if is_left else lib.LASEAR_CELL_TEXT
-
     def is_data(self, cells: Sequence[str]) -> bool:
         first, *others = self.numeric
         if len(cells) <= (others[0] if others else first) or number(cells[first]) is None:
             return False
-        if first and any(
-            cells[i] and self.kind_of(i) == lib.LASEAR_CELL_EMPTY for i in range(first)
-        ):
+        # Text to the left of the numbers makes a row of the header, such as "Samples,100,100".
+        left = range(first if first < _SIDE_HEADER_COLUMNS else 0)
+        if left and any(cells[i] for i in left if i not in self.textual):
             return False
         return all(not cells[i] or number(cells[i]) is not None for i in others if i < len(cells))
 
@@ -111,8 +105,9 @@ def read_table(data: bytes) -> Table:
         rows = [first_row, *filter(dialect.is_data, middle)]
         if max(map(len, rows)) > len(dialect.numeric):
             dialect = _with_sparse_columns(dialect, header[-1] if header else [], rows)
-    values, breaks = _parse(data, start, dialect, header)
-    return Table(header, margin, dict(zip(dialect.numeric, values.T, strict=True)), breaks)
+    regular = _parse_regular(data, start, dialect, len(first_row))
+    values, breaks = (regular, []) if regular else _parse_by_line(data, start, dialect, header)
+    return Table(header, margin, dict(zip(dialect.numeric, values, strict=True)), breaks)
 
 
 def _lines(data: bytes, start: int = 0) -> Iterator[tuple[int, str]]:
@@ -183,45 +178,71 @@ def _is_decimal_comma(lines: list[bytes], data: bytes) -> bool:
     return not is_index and bool(has_fractions or "," not in next(_lines(data))[1])
 
 
-def _parse(
-    data: bytes, start: int, dialect: _Dialect, header: list[list[str]]
-) -> tuple[np.ndarray, list[int]]:
-    """The rows from `start` on, and which of them follow a repeated header.
-
-    C takes the plain rows. It hands back the rest: marks, quoted cells, headers and footers.
-    """
-    cells = bytes(map(dialect.kind_of, range(dialect.numeric[-1] + 1)))
-    width, delimiter = len(dialect.numeric), dialect.delimiter.encode()
-    rows = np.empty(((len(data) - start) // (8 * width) + 2, width))
-    count, breaks, offset = 0, [], ffi.new("size_t *", start)
-    text: list[tuple[int, str]] = []  # the lines since the last row of numbers
-    while offset[0] < len(data):
-        if count + 1 >= len(rows):
-            rows = np.concatenate([rows, np.empty_like(rows)])
-        room = rows[count:-1]
-        added = lib.lasear_parse_rows(
-            ffi.from_buffer("double[]", room), len(room), data, offset, cells, len(cells), delimiter
+def _parse_regular(
+    data: bytes, start: int, dialect: _Dialect, width: int
+) -> list[np.ndarray] | None:
+    """The quick way, for rows that all have `width` cells. None for any other table."""
+    if width <= dialect.numeric[-1]:
+        return None
+    has_commas = dialect.delimiter != "," and b"," in data[-256:]
+    try:
+        table = pyarrow.csv.read_csv(
+            pyarrow.py_buffer(data)[start:], *_options(dialect, width, has_commas)
         )
-        at = offset[0]
-        found = _LINE.match(data, at)
-        assert found
-        offset[0], line = found.end(), found[1].decode(errors="replace")
+    except pyarrow.ArrowInvalid:
+        return None
+    columns = [_floats(column) for column in table.columns]
+    if table.column(0).null_count:
+        if not np.isnan(columns)[:, np.isnan(columns[0])].all():
+            return None
+        columns = [column[~np.isnan(columns[0])] for column in columns]
+    return columns
+
+
+@lru_cache(8)
+def _options(dialect: _Dialect, width: int, has_commas: bool) -> tuple[object, ...]:
+    names = [str(i) for i in range(width)]
+    wanted = [names[i] for i in dialect.numeric]
+    return (
+        pyarrow.csv.ReadOptions(use_threads=False, column_names=names, block_size=1 << 24),
+        pyarrow.csv.ParseOptions(delimiter=dialect.delimiter),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(wanted, pyarrow.float64()),
+            include_columns=wanted,
+            null_values=[""],
+            decimal_point="," if has_commas else ".",
+        ),
+    )
+
+
+def _floats(column: pyarrow.ChunkedArray) -> np.ndarray:
+    # to_numpy loads pandas where that is installed, which costs as much as reading 300 files.
+    if column.null_count:
+        return column.to_numpy()
+    return np.concatenate([np.from_dlpack(chunk) for chunk in column.chunks])
+
+
+def _parse_by_line(
+    data: bytes, start: int, dialect: _Dialect, header: list[list[str]]
+) -> tuple[list[np.ndarray], list[int]]:
+    """The way for all the rest: ragged rows, marks, a footer, a header before each segment."""
+    known = {tuple(filter(None, cells)) for cells in header}
+    values, breaks, width = array("d"), [], len(dialect.numeric)
+    text: list[tuple[int, str]] = []  # the lines since the last row of numbers
+    for offset, line in _lines(data, start):
         row = dialect.cells(line)
-        if is_data := dialect.is_data(row):
-            rows[count + added] = [_or_nan(row[i] if i < len(row) else "") for i in dialect.numeric]
-            added += 1
-        if added and text:
-            known = {tuple(filter(None, cells)) for cells in header}
-            if not any(tuple(filter(None, dialect.cells(line))) in known for _, line in text):
-                raise _stray(data, *text[0])
-            breaks.append(count)
-            text = []
-        count += added
-        if not is_data and any(row):
+        if dialect.is_data(row):
+            if text:
+                if not any(tuple(filter(None, dialect.cells(line))) in known for _, line in text):
+                    raise _stray(data, *text[0])
+                breaks.append(len(values) // width)
+                text = []
+            values.extend([_or_nan(row[i] if i < len(row) else "") for i in dialect.numeric])
+        elif any(row):
             if dialect.numeric[0] == 0 and number(row[0]) is not None:
-                raise _stray(data, at, line)
-            text.append((at, line))
-    return rows[:count], breaks
+                raise _stray(data, offset, line)
+            text.append((offset, line))
+    return list(np.asarray(values).reshape(-1, width).T), breaks
 
 
 def _or_nan(cell: str) -> float:

@@ -15,8 +15,8 @@ def is_even(times: np.ndarray) -> bool:
 
 def segment_starts(times: np.ndarray) -> list[int]:
     """Where the waveforms of a sequence begin: where time starts again, or leaps at equal spans."""
-    steps = np.diff(times)
-    if len(steps) < 2 or 0 <= steps.min() <= steps.max() <= 3 * steps.min():
+    steps = times[1:] - times[:-1]
+    if len(steps) < 2 or steps.max() <= 3 * steps.min():
         return [0]
     usual = np.median(steps)
     if starts := (np.flatnonzero(steps < -3 * abs(usual)) + 1).tolist():
@@ -31,7 +31,7 @@ def interval_of(times: np.ndarray, stated: float | None) -> float | None:
     times = times.astype(float, copy=False)
     if len(times) < 2:
         return stated
-    steps = np.diff(times)
+    steps = times[1:] - times[:-1]
     interval = float(times[-1] - times[0]) / len(steps)
     shortest, longest = steps.min(), steps.max()
     if not interval > 0 or shortest < 0:

@@ -61,6 +61,7 @@ def name_and_unit(heading: str) -> tuple[str, str | None]:
     return heading, None
 
 
+@lru_cache(1024)
 def base_unit(unit: str | None) -> tuple[str | None, float]:
     """("V", 0.001) for "mV". A unit that is not known stays as it is."""
     unit = (unit or "").strip(" ()[]")
