@@ -56,6 +56,7 @@ def simulated():
         Simulation(1, 1, 20, seed=1),
         Simulation(2, 1, 2, seed=2),
         Simulation(2, 2, 40, seed=3),
+        Simulation(2, 1, 100, seed=114),  # the widest gap between the splits of 25 seeds
         Simulation(3, 1, 10, seed=4),
         Simulation(10, 1, 20, seed=5),
         Simulation(4, 1, 20, seed=6, layered=True),

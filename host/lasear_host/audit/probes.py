@@ -14,7 +14,9 @@ from lasear_host.audit.finding import Finding
 from lasear_host.dataset import UNLABELLED, Dataset
 from lasear_host.splits import MOST_FOLDS, folds_of, groups_of
 
-LEAST_GAP = 0.25  # honest specimens differ too, so some gap is normal
+# Honest specimens differ too, so a gap is normal, and wide with few of them. It is a warning when
+# the random split also hides four fifths of the errors.
+LEAST_GAP, LEAST_ERROR_RATIO = 0.25, 5
 LEAST_EXCESS = 0.05  # of the noise's accuracy over chance
 SPECTRUM_BANDS, NOISE_BANDS = 64, 12
 _BATCH_SAMPLES = 1 << 20
@@ -39,7 +41,8 @@ def split_gap(data: Dataset) -> Iterator[Finding]:
     honest, mixed = (_balanced(_right(features, labels, f), labels) for f in (folds, shuffled))
     # The most that chance among the pulses could add to the gap: three standard errors.
     luck = 3 * np.sqrt(0.5 * (1 / np.bincount(labels)).sum()) / len(data.classes)
-    serious = bool(mixed - honest >= LEAST_GAP + luck)
+    wide = bool(mixed - honest >= LEAST_GAP + luck)
+    serious = wide and 1 - honest >= LEAST_ERROR_RATIO * (1 - mixed)
     yield Finding(
         "split_gap",
         "warning" if serious else "note",

@@ -45,7 +45,7 @@ class Simulation:
             raise LasearError("--layered and --foreign make different recordings; pass one of them")
         if self.layered and self.pulses < 2:
             raise LasearError("a layered hole needs a pulse in each layer; pass --pulses 2 or more")
-        total = len(self._kinds) * self.specimens * self.holes * self.pulses
+        total = self.__len__()  # len() cannot hold an absurd one
         if total > MAX_PULSES or self.pulses > MAX_PULSES_PER_HOLE:
             raise LasearError(
                 f"{total:,} pulses, {self.pulses:,} to a hole, is past the limit of "
