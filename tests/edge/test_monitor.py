@@ -165,6 +165,16 @@ def test_a_lost_server_takes_the_permit_off_the_screen(failure, screen, run):
     screen.shows(state="STALE")
 
 
+def test_growth_during_an_outage_does_not_bring_a_dead_runs_permit_back(screen, run):
+    go_live(screen, run)
+    screen.page.route("**/api/*", lambda route: route.abort())
+    run.alive()
+    screen.wait(800)
+    screen.page.unroute("**/api/*")
+    screen.wait(100)
+    screen.shows(state="STALE", detail="Nothing from the run")
+
+
 def test_a_stop_shows_its_reason_and_any_past_pulse_its_decision(screen, run):
     for _ in range(3):
         run.pulse("bone")

@@ -80,9 +80,16 @@ def listen(path: Path, host: str, port: int) -> tuple[Any, str]:
 def _current(path: Path) -> Path:
     if not path.is_dir():
         return path
-    if newest := max(path.glob("*.pulses"), key=lambda file: file.stat().st_mtime, default=None):
+    if newest := max(path.glob("*.pulses"), key=_written_s, default=None):
         return newest
     raise LasearError(f"there is no recording in {path} yet")
+
+
+def _written_s(recording: Path) -> float:
+    """A live run writes to its side file, and only now and then to the recording itself."""
+    with suppress(FileNotFoundError):
+        return Path(f"{recording}-wal").stat().st_mtime
+    return recording.stat().st_mtime
 
 
 def _is_loopback(host: str | None) -> bool:

@@ -24,6 +24,8 @@ _OVER_RANGE = re.compile(r"([-+]?)(?:∞|âˆž|\ufffd+|(?:1[.,])?#INF0*)")
 _ONE_COMMA = re.compile(rb" *[-+]?\d+,\d+(?:[eE][-+]?\d+)? *")
 _DIGITS = re.compile(rb"\d+")
 
+pyarrow.enable_signal_handlers(False)  # else it starts a thread for each file
+
 
 class Table(Struct):
     header: list[list[str]]  # its rows that are not empty, cut into cells
@@ -204,7 +206,7 @@ def _options(dialect: _Dialect, width: int, has_commas: bool) -> tuple[object, .
     names = [str(i) for i in range(width)]
     wanted = [names[i] for i in dialect.numeric]
     return (
-        pyarrow.csv.ReadOptions(use_threads=False, column_names=names, block_size=1 << 24),
+        pyarrow.csv.ReadOptions(use_threads=False, column_names=names),
         pyarrow.csv.ParseOptions(delimiter=dialect.delimiter),
         pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(wanted, pyarrow.float64()),

@@ -12,6 +12,7 @@ const GIVE_UP_MS = 5000;
 const $ = (id) => document.getElementById(id);
 
 let status = null;
+let statusAt = 0;
 let problem = null; // why the last request failed
 let grewAt = performance.now(); // when the feed last proved itself, on this page's own clock
 let proven = false;
@@ -43,13 +44,16 @@ async function get(path) {
 
 async function poll() {
   try {
-    const before = status;
+    const [before, beforeAt] = [status, statusAt];
     status = await get("status");
+    statusAt = performance.now();
     problem = null;
     if (before && (before.name !== status.name || before.started_s !== status.started_s)) {
       [stops, pulse, chosen, loaded, proven] = [[], null, null, {}, false]; // another run
       showPulse();
-    } else if (before && status.log_length > before.log_length) {
+      grewAt = statusAt;
+    } else if (before && status.log_length > before.log_length && statusAt - beforeAt < STALE_MS) {
+      // Growth across a gap in the answers proves nothing: the run may have died since.
       [grewAt, proven] = [performance.now(), true];
     }
     if (!status.settings || status.end) [grewAt, proven] = [performance.now(), true];
@@ -160,6 +164,7 @@ function showPulse() {
   const answer = decision ? decision.tissue ?? fault ?? "listening" : tags && (tags.label ?? "no label");
   showPlace();
   setText("tissue", answer);
+  $("tissue").style.setProperty("--letters", answer?.length ?? 1);
   setText("confidence", confidence === undefined ? "" : percent(confidence));
 
   const verdict = decision?.permit == null ? fault && `Fault: ${fault}`
