@@ -24,6 +24,7 @@ from lasear_host.sequential import SequentialNetwork
 
 _CALIBRATION_VALUES = 1 << 23  # of input; every layer's values for them are in memory at once
 _CALIBRATION_RUNS = 2048
+_CALIBRATION_RUNS_WITH_CONVS = 512  # their results are ten times their input
 _REFERENCE_ANSWERS = 6
 
 T = TypeVar("T")
@@ -88,10 +89,11 @@ def build_plain(run: Run, data: Dataset, manifest: Manifest) -> dict[str, bytes]
 
 def calibration_sources(run: Run, data: Dataset) -> dict[str, np.ndarray]:
     """Windows from across the training specimens."""
-    span = run.about.recipe.design.blind_pulses + 1
-    runs = data.runs(span, np.isin(data.specimens, run.about.train_specimens))
+    design = run.about.recipe.design
+    runs = data.runs(design.blind_pulses + 1, np.isin(data.specimens, run.about.train_specimens))
     size = sum(values.size for values in sources_of(run.network, data, runs[:1]).values())
-    count = min(max(_CALIBRATION_VALUES // size, 16), _CALIBRATION_RUNS, len(runs))
+    most = _CALIBRATION_RUNS_WITH_CONVS if design.convs else _CALIBRATION_RUNS
+    count = min(max(_CALIBRATION_VALUES // size, 16), most, len(runs))
     return sources_of(run.network, data, _spread(runs, count))
 
 
