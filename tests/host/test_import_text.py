@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from helpers import ringing
 from importing import imported, refused
 from lasear import FrontEnd, Rig
-from lasear_host.importing.text_table import read_table
+from lasear_host.importing.text_table import read_alike, read_table
 from lasear_host.importing.timebase import interval_of
 
 COUNT, STEP_S = 40, 4e-7
@@ -270,6 +270,17 @@ def test_the_rate_survives_times_printed_with_few_digits(rate_hz, spelling, star
     times = (np.arange(10_000) + start * 10_000) / rate_hz
     printed = np.char.mod(spelling, times).astype(float)
     assert 1 / interval_of(printed, None) == pytest.approx(rate_hz, rel=2e-4)
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_tables_parsed_as_one_equal_those_parsed_alone(dialect):
+    text = DIALECTS[dialect][0]
+    shorter = "".join(text.splitlines(keepends=True)[:-3])
+    for save in SAVED_AS.values():
+        texts = [save(text).encode(), save(shorter).encode(), save(text).encode()]
+        for together, alone in zip(read_alike(texts) or (), map(read_table, texts), strict=False):
+            np.testing.assert_equal(together.columns, alone.columns)
+    assert read_alike([TIME_A.encode()] * 2)
 
 
 NUMBERS = st.one_of(

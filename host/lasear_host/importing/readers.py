@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -39,6 +40,8 @@ _READERS = {
     ".isf": "vendor_files.read_isf",
     ".bin": "vendor_files.read_bin",
 }
+_TEXT_READER = "text_files.read"
+_BEGINNING_BYTES = 2048
 _FILES_FOR_WORKERS = 100
 _BATCH_FILES, _BATCH_BYTES = 64, 4 << 20
 
@@ -48,7 +51,7 @@ def read_all(
 ) -> Generator[tuple[Item, Channel], None, None]:
     """The channels in order. Workers run only a few batches ahead, so memory stays flat."""
     workers = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    if len(items) < _FILES_FOR_WORKERS or not workers or workers == 1:
+    if len(items) < _FILES_FOR_WORKERS or not workers:
         yield from ((item, read(item.path, request)) for item in items)
         return
     ahead: deque[tuple[list[Item], Future[list[Channel]] | None]] = deque()
@@ -60,9 +63,9 @@ def read_all(
     with ProcessPoolExecutor(workers, initializer=_serve_parent) as pool:
         pool.submit(int)  # starts the workers before any recording is open
         for batch, size in _batches(items):
-            paths = [str(item.path) for item in batch]
+            paths = [item.path for item in batch]
             # A large file is read here instead, as a stream.
-            job = pool.submit(_read_whole, paths, request) if size <= _BATCH_BYTES else None
+            job = pool.submit(_read_batch, paths, request) if size <= _BATCH_BYTES else None
             ahead.append((batch, job))
             if len(ahead) > 3 * workers:
                 yield from oldest()
@@ -70,10 +73,12 @@ def read_all(
             yield from oldest()
 
 
-def read(path: Path, request: Request) -> Channel:
+def read(
+    path: Path, request: Request, reader: Callable[[Request], Channel] | None = None
+) -> Channel:
     """A file's channel, with its rate and unit settled."""
     with _reporting(path):
-        channel = _reader(path)(path, request)
+        channel = reader(request) if reader else _reader(path)(path, request)
         rate = channel.sample_rate_hz = _rate(channel, request)
         channel.unit, size = _unit(channel, request)
     target = request.resample_hz
@@ -89,17 +94,20 @@ def _reader(path: Path) -> Callable[[Path, Request], Channel]:
         return authors.read
     if (reader := _READERS.get(path.suffix.lower())) is None:
         with path.open("rb") as file:
-            beginning = file.read(2048)
-        if beginning.startswith(b"SQLite") or path.suffix == ".pulses":
-            return _read_recording
-        if sheets.is_exchange(beginning):
-            return sheets.read
-        reader = "vendor_files.read_trc" if b"WAVEDESC" in beginning[:64] else "text_files.read"
+            reader = _reader_by_content(path, file.read(_BEGINNING_BYTES))
     module, function = reader.split(".")
     return getattr(import_module(f"lasear_host.importing.{module}"), function)
 
 
-def _read_recording(path: Path, request: Request) -> Channel:
+def _reader_by_content(path: Path, beginning: bytes) -> str:
+    if beginning.startswith(b"SQLite") or path.suffix == ".pulses":
+        return "readers.read_recording"
+    if sheets.is_exchange(beginning):
+        return "sheets.read"
+    return "vendor_files.read_trc" if b"WAVEDESC" in beginning[:64] else _TEXT_READER
+
+
+def read_recording(path: Path, request: Request) -> Channel:
     def frames() -> Iterator[Frame]:
         with Recording.open(path) as recording:
             yield from (pulse.frame for pulse in recording.pulses(1, len(tags), discarded=True))
@@ -179,12 +187,26 @@ def _batches(items: Sequence[Item]) -> Iterator[tuple[list[Item], int]]:
     yield batch, total
 
 
-def _read_whole(paths: list[str], request: Request) -> list[Channel]:
+def _read_batch(paths: list[Path], request: Request) -> list[Channel]:
+    readers = _text_readers(paths) or [None] * len(paths)
     channels = []
-    for path in paths:
-        channels.append(channel := read(Path(path), request))
+    for path, reader in zip(paths, readers, strict=True):
+        channels.append(channel := read(path, request, reader))
         channel.frames = list(channel.frames)
     return channels
+
+
+def _text_readers(paths: list[Path]) -> Sequence[Callable[[Request], Channel]] | None:
+    """For a batch of text captures that can be parsed as one, what makes each a channel."""
+    if any(path.suffix.lower() in _READERS for path in paths):
+        return None
+    from lasear_host.importing.text_files import from_table
+    from lasear_host.importing.text_table import read_alike
+
+    texts = [path.read_bytes() for path in paths]
+    kinds = set(map(_reader_by_content, paths, (text[:_BEGINNING_BYTES] for text in texts)))
+    tables = read_alike(texts) if kinds == {_TEXT_READER} else None
+    return [partial(from_table, table) for table in tables or ()]
 
 
 def _serve_parent() -> None:

@@ -14,7 +14,7 @@ from lasear_host.importing.exchange import NUMBER_COLUMNS, from_exchange
 
 _MAX_TITLE_ROWS = 50
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
-_EXCHANGE_HEADER = re.compile(rb"(?im)^(?=.*sample.rate.hz).*\bs0\b")
+_FIRST_SAMPLE, _RATE = re.compile(rb"\bs0\b"), re.compile(rb"sample.rate.hz")
 
 
 def as_text(cell: str) -> str:
@@ -59,7 +59,8 @@ def typed(name: str, cell: str) -> str:
 
 
 def is_exchange(beginning: bytes) -> bool:
-    return bool(_EXCHANGE_HEADER.search(beginning))
+    beginning = beginning.lower()
+    return bool(_RATE.search(beginning) and _FIRST_SAMPLE.search(beginning))
 
 
 def read(path: Path, request: Request) -> Channel:

@@ -26,7 +26,10 @@ _QUANTITY = re.compile(r"([-+]?[\d.,]+(?:[eE][-+]?\d+)?)\s*(\S*)")
 def read(path: Path, request: Request) -> Channel:
     if (size := path.stat().st_size) > MAX_TEXT_BYTES:
         raise LasearError(f"it has {size:,} bytes; the limit for text is {MAX_TEXT_BYTES:,}")
-    table = read_table(path.read_bytes())
+    return from_table(read_table(path.read_bytes()), request)
+
+
+def from_table(table: Table, request: Request) -> Channel:
     header = _Header(table)
     if request.pulses_in == "rows":
         rows = np.column_stack(list(table.columns.values()))
@@ -35,7 +38,7 @@ def read(path: Path, request: Request) -> Channel:
         return channel
     segments = header.fact(_SEGMENT_KEYS, 0) or 1
     require_plausible(1, int(header.fact(_LENGTH_KEYS, 0) or 1), 1, 1 << 62)
-    require_plausible(int(segments), 1, 1, size)
+    require_plausible(int(segments), 1, 1, sum(map(len, table.columns.values())))
     chosen = header.signals
     if not (request.pulses_in == "columns" or segments == len(chosen) > 1) or not chosen:
         chosen = [chosen[choose([header.name(i) for i in chosen], request.channel)]]

@@ -61,6 +61,21 @@ class _Dialect(Struct, frozen=True):
         return all(not cells[i] or number(cells[i]) is not None for i in others if i < len(cells))
 
 
+_Form = tuple[_Dialect, int, bool]  # then the cells in a row, and whether decimals are commas
+
+
+class _Layout(Struct):
+    data: bytes
+    start: int  # of the first row of numbers
+    header: list[list[str]]
+    margin: list[list[str]]
+    form: _Form
+
+    def table(self, columns: Sequence[np.ndarray], breaks: list[int]) -> Table:
+        numbered = dict(zip(self.form[0].numeric, columns, strict=True))
+        return Table(self.header, self.margin, numbered, breaks)
+
+
 @lru_cache(256)
 def number(cell: str) -> float | None:
     """The value of a cell, with a decimal point or comma. An over-range mark is infinite."""
@@ -72,6 +87,43 @@ def number(cell: str) -> float | None:
 
 
 def read_table(data: bytes) -> Table:
+    layout = _layout(data)
+    if columns := _parse_regular(layout.data[layout.start :], layout.form):
+        return layout.table(columns, [])
+    return layout.table(*_parse_by_line(layout.data, layout.start, layout.form[0], layout.header))
+
+
+def read_alike(texts: Sequence[bytes]) -> list[Table] | None:
+    """Regular tables of one form, parsed as one; else None.
+
+    Starting the parser takes as long as 3000 rows do, so this halves the cost of a usual capture.
+    """
+    try:
+        layouts = [_layout(text) for text in texts]
+    except Exception:  # each is then read alone, and the error is reported with its file's name
+        return None
+    if len({layout.form for layout in layouts}) != 1:
+        return None
+    bodies = [layout.data[layout.start :].rstrip(b"\r\n") for layout in layouts]
+    ends = np.cumsum([_count(body, "\n") + 1 for body in bodies])
+    columns = _parse_regular(b"\n".join(bodies), layouts[0].form)
+    # A row that is blank, or ends in a bare carriage return, would shift the others.
+    if not columns or len(columns[0]) != ends[-1] or any(map(_has_bare_return, bodies)):
+        return None
+    parts = zip(*(np.split(column, ends[:-1]) for column in columns), strict=True)
+    return [layout.table(part, []) for layout, part in zip(layouts, parts, strict=True)]
+
+
+def _has_bare_return(body: bytes) -> bool:
+    return b"\r" in body and _count(body, "\r") > _count(body, "\n")
+
+
+def _count(body: bytes, character: str) -> int:
+    """Several times as fast as `bytes.count`."""
+    return np.count_nonzero(np.frombuffer(body, np.uint8) == ord(character))
+
+
+def _layout(data: bytes) -> _Layout:
     data = data.removeprefix(b"\xef\xbb\xbf").rstrip(b"\0\x1a")
     if b"\0" in data[:4096]:
         raise LasearError("it is neither a known binary format nor UTF-8 text; save it as CSV")
@@ -107,9 +159,8 @@ def read_table(data: bytes) -> Table:
         rows = [first_row, *filter(dialect.is_data, middle)]
         if max(map(len, rows)) > len(dialect.numeric):
             dialect = _with_sparse_columns(dialect, header[-1] if header else [], rows)
-    regular = _parse_regular(data, start, dialect, len(first_row))
-    values, breaks = (regular, []) if regular else _parse_by_line(data, start, dialect, header)
-    return Table(header, margin, dict(zip(dialect.numeric, values, strict=True)), breaks)
+    has_commas = dialect.delimiter != "," and b"," in data[-256:]
+    return _Layout(data, start, header, margin, (dialect, len(first_row), has_commas))
 
 
 def _lines(data: bytes, start: int = 0) -> Iterator[tuple[int, str]]:
@@ -180,17 +231,13 @@ def _is_decimal_comma(lines: list[bytes], data: bytes) -> bool:
     return not is_index and bool(has_fractions or "," not in next(_lines(data))[1])
 
 
-def _parse_regular(
-    data: bytes, start: int, dialect: _Dialect, width: int
-) -> list[np.ndarray] | None:
-    """The quick way, for rows that all have `width` cells. None for any other table."""
+def _parse_regular(body: bytes, form: _Form) -> list[np.ndarray] | None:
+    """The quick way, for rows that all have as many cells as the first. None for any others."""
+    dialect, width, _ = form
     if width <= dialect.numeric[-1]:
         return None
-    has_commas = dialect.delimiter != "," and b"," in data[-256:]
     try:
-        table = pyarrow.csv.read_csv(
-            pyarrow.py_buffer(data)[start:], *_options(dialect, width, has_commas)
-        )
+        table = pyarrow.csv.read_csv(pyarrow.py_buffer(body), *_options(*form))
     except pyarrow.ArrowInvalid:
         return None
     columns = [_floats(column) for column in table.columns]
