@@ -11,6 +11,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
+from itertools import zip_longest
 from pathlib import Path
 
 from msgspec.structs import asdict
@@ -188,18 +189,17 @@ def _batches(items: Sequence[Item]) -> Iterator[tuple[list[Item], int]]:
 
 
 def _read_batch(paths: list[Path], request: Request) -> list[Channel]:
-    readers = _text_readers(paths) or [None] * len(paths)
     channels = []
-    for path, reader in zip(paths, readers, strict=True):
+    for path, reader in zip_longest(paths, _text_readers(paths)):
         channels.append(channel := read(path, request, reader))
         channel.frames = list(channel.frames)
     return channels
 
 
-def _text_readers(paths: list[Path]) -> Sequence[Callable[[Request], Channel]] | None:
+def _text_readers(paths: list[Path]) -> list[Callable[[Request], Channel]]:
     """For a batch of text captures that can be parsed as one, what makes each a channel."""
     if any(path.suffix.lower() in _READERS for path in paths):
-        return None
+        return []
     from lasear_host.importing.text_files import from_table
     from lasear_host.importing.text_table import read_alike
 

@@ -120,7 +120,7 @@ def _has_bare_return(body: bytes) -> bool:
 
 def _count(body: bytes, character: str) -> int:
     """Several times as fast as `bytes.count`."""
-    return np.count_nonzero(np.frombuffer(body, np.uint8) == ord(character))
+    return int(np.count_nonzero(np.frombuffer(body, np.uint8) == ord(character)))
 
 
 def _layout(data: bytes) -> _Layout:
