@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct, structs
 
-from lasear.native import aligned_floats, floats, lib, plan
+from lasear.native import aligned_floats, ffi, floats, lib, plan
 from lasear.rig import Rig, fft_length
 
 _log_power_of = lib.lasear_log_power_of
@@ -39,17 +39,23 @@ class Grid(Struct, frozen=True, forbid_unknown_fields=True):
 class FeatureSet(Struct, frozen=True, forbid_unknown_fields=True):
     grids: tuple[Grid, ...]
     floor: float  # relative to the window's power; quieter cells all look alike
+    spike_segments: int  # parts of the window whose spikiness is measured
 
 
 class Features:
-    """Each cell's log share of the window's power, and last the log of that power itself."""
+    """Each cell's log share of the window's power, the spikiness, and last the log of that power."""
 
     def __init__(self, rig: Rig, chosen: FeatureSet) -> None:
         self.grids = [grid.on(rig) for grid in chosen.grids]
-        self.count = sum(grid["segments"] * grid["bands"] for grid in self.grids) + 1
-        self._samples = rig.window_samples
-        settings = self._samples, self.grids, len(self.grids), chosen.floor
-        self._plan = plan(lib.lasear_log_power_size, lib.lasear_log_power_init, *settings)
+        cells = sum(grid["segments"] * grid["bands"] for grid in self.grids)
+        self.count = cells + 2 * chosen.spike_segments + 1
+        self._samples = samples = rig.window_samples
+        half_period = samples // (2 * rig.bins[-1] or 1)  # at the top of the band
+        self.spike_lag = min(half_period, samples // 4)
+        grids = ffi.new("lasear_grid[]", self.grids)
+        settings = samples, grids, len(grids), chosen.floor, chosen.spike_segments, self.spike_lag
+        features = ffi.new("lasear_features *", settings)
+        self._plan = plan(lib.lasear_log_power_size, lib.lasear_log_power_init, features)
         self.latest = aligned_floats(self.count)
         self._latest = floats(self.latest)
 

@@ -31,4 +31,4 @@ class Novelty(Struct, frozen=True):
 
     def beyond(self, cues: np.ndarray) -> np.ndarray:
         """Which rows of (pulses, 4) cues are strange."""
-        return ((cues < self.limits[:, 0]) | (cues > self.limits[:, 1])).any(axis=1)
+        return np.asarray(((cues < self.limits[:, 0]) | (cues > self.limits[:, 1])).any(axis=1))

@@ -3,9 +3,10 @@
 For each protected tissue the rule follows one number a pulse, the log odds of that tissue against
 the allowed ones, with two cumulative sums (Page's CUSUM):
 
-- one against the odds that allowed tissue usually gives, for a hole that starts in the wrong tissue;
-- one against this hole's own earlier pulses, which is sharper at a boundary, because an odd specimen
-  is odd from its first pulse.
+- the level test, against the odds that allowed tissue usually gives, catches a hole that starts in
+  the wrong tissue;
+- the change test, against this hole's own earlier pulses, is sharper at a boundary, because an odd
+  specimen is odd from its first pulse.
 
 The score is the largest of them all, so a hole's own past can add evidence and never remove any.
 """
@@ -25,6 +26,11 @@ if TYPE_CHECKING:
 FALSE_STOP_RATE = 0.05
 STRETCH_PULSES = 30  # a false-stop rate counts stops in this many pulses of allowed tissue
 
+# The share of the step to a protected tissue that a pulse must pass to count against the permit.
+# One half is the textbook's. An odd specimen needs more room, and a blended boundary less.
+_LEVEL_SLACK, _CHANGE_SLACK = 0.6, 0.38
+_LEAST_THRESHOLD = 1.0  # where held-out pulses never raised a doubt, a faint one is no stop
+
 
 class Evidence(Struct, frozen=True):
     """What a model said of pulses from specimens that it had not seen, a row each."""
@@ -43,8 +49,8 @@ class _Contrast(NamedTuple):
     tissue: int
     usual: float  # their mean in allowed tissue
     step: float  # how much higher they are in this tissue
-    slope: float  # step / variance, over all allowed pulses
-    own_slope: float  # step / variance, within a stretch
+    level_slope: float  # step / variance, over all allowed pulses
+    change_slope: float  # step / variance, within a stretch
 
 
 class StopRule:
@@ -55,44 +61,54 @@ class StopRule:
     ) -> None:
         self._allowed = _indices(allow, evidence.classes)
         permitted = np.isin(evidence.labels, self._allowed)
-        _require_resolvable(false_stop_rate, int(permitted.sum()), allow)
-        self._contrasts = _contrasts(evidence, self._allowed)
+        pulses = int(permitted.sum())
+        _require_resolvable(false_stop_rate, pulses, allow)
         starts = np.flatnonzero(np.diff(evidence.stretches[permitted])) + 1
         stretches = np.split(evidence.log_probabilities[permitted], starts)
-        peaks = [self._peak(stretch) for stretch in stretches]
-        self.threshold = _threshold(peaks, permitted.sum() / STRETCH_PULSES, false_stop_rate)
+        judged = [stretch.tolist() for stretch in stretches if not np.isnan(stretch).any()]
+        rank = _rank(false_stop_rate, pulses, len(judged), forced=len(stretches) - len(judged))
+        self._contrasts = _contrasts(evidence, self._allowed)
+
+        peaks = np.array([self._peaks(stretch) for stretch in judged])
+        level, change = np.maximum(np.sort(peaks, axis=0)[-rank], _LEAST_THRESHOLD).tolist()
+        # One odd specimen drives the level test far up. Alone it must not dull the change test.
+        self._level_weight = min(change / level, 1.0)
+        scores = np.sort((peaks * [self._level_weight, 1]).max(axis=1))
+        self.threshold = max(float(scores[-rank]), _LEAST_THRESHOLD)
         self.reset()
 
     def reset(self) -> None:
-        self._pulses = 0
-        self._sums = [[0.0, 0.0, 0.0] for _ in self._contrasts]  # the two, and the hole's mean
+        self._pulses = 1  # the usual odds stand in for a pulse before the first
+        self._sums = [[0.0, 0.0, contrast.usual] for contrast in self._contrasts]
         self._score = 0.0
 
     def update(self, result: "Result") -> float:
         """The stop score after this pulse. One that brings no evidence leaves it as it was."""
         if result.logits:
-            self._add(result.logits)
+            level, change = self._add(result.logits)
+            self._score = max(level * self._level_weight, change)
         return self._score
 
-    def _add(self, logs: Sequence[float]) -> float:
-        allowed = max([logs[i] for i in self._allowed])
-        earlier, score = self._pulses, 0.0
-        trust = earlier / (earlier + 1)  # a mean of few pulses adds its own variance
-        for (tissue, usual, step, slope, own_slope), sums in zip(
-            self._contrasts, self._sums, strict=True
-        ):
-            odds = logs[tissue] - allowed
-            sums[0] = max(sums[0] + slope * (odds - usual - step / 2), 0.0)
-            sums[1] = max(sums[1] + trust * own_slope * (odds - sums[2] - step / 2), 0.0)
-            sums[2] += (odds - sums[2]) / (earlier + 1)
-            score = max(score, sums[0], sums[1])
-        self._pulses, self._score = earlier + 1, score
-        return score
+    def _add(self, logits: Sequence[float]) -> tuple[float, float]:
+        """Take a pulse, and return the highest sum of each test."""
+        allowed = max([logits[i] for i in self._allowed])
+        self._pulses += 1
+        share = 1 / self._pulses
+        top_level = top_change = 0.0
+        for contrast, sums in zip(self._contrasts, self._sums, strict=True):
+            tissue, usual, step, level_slope, change_slope = contrast
+            level, change, mean = sums
+            odds = logits[tissue] - allowed
+            level += level_slope * (odds - usual - _LEVEL_SLACK * step)
+            # The mean of few pulses adds its own variance.
+            change += (1 - share) * change_slope * (odds - mean - _CHANGE_SLACK * step)
+            sums[:] = max(level, 0.0), max(change, 0.0), mean + share * (odds - mean)
+            top_level, top_change = max(top_level, level), max(top_change, change)
+        return top_level, top_change
 
-    def _peak(self, stretch: np.ndarray) -> float:
-        """The highest score of a stretch, armed at its start. A fault stops at any threshold."""
+    def _peaks(self, stretch: list[list[float]]) -> list[float]:
         self.reset()
-        return math.inf if np.isnan(stretch).any() else max(map(self._add, stretch.tolist()))
+        return [max(sums) for sums in zip(*map(self._add, stretch), strict=True)]
 
 
 def _indices(allow: Sequence[str], classes: Sequence[str]) -> list[int]:
@@ -125,21 +141,27 @@ def _contrasts(evidence: Evidence, allowed: list[int]) -> list[_Contrast]:
     for tissue in sorted(set(range(len(evidence.classes))) - set(allowed)):
         odds, protected = all_odds[permitted, tissue], all_odds[labels == tissue, tissue]
         means = np.bincount(stretches, odds) / np.bincount(stretches)
-        variance, own_variance = odds.var() + 1e-9, (odds - means[stretches]).var() + 1e-9
+        variance = odds.var() + 1e-9
+        # The overall variance counts as one more pulse, for holes too short to have their own.
+        squares = np.square(odds - means[stretches]).sum() + variance
+        own_variance = squares / (len(odds) - len(means) + 1)
         step = max(protected.mean() - odds.mean() if len(protected) else 0, variance**0.5)
         found = odds.mean(), step, step / variance, step / own_variance
         contrasts.append(_Contrast(tissue, *map(float, found)))
     return contrasts
 
 
-def _threshold(peaks: list[float], stretches: float, rate: float) -> float:
-    """The k-th highest of n peaks, which a new stretch exceeds with a chance of k / (n + 1)."""
-    scored = sorted((peak for peak in peaks if peak < math.inf), reverse=True)
-    forced = len(peaks) - len(scored)
-    if forced > rate * stretches or not scored:
+def _rank(rate: float, pulses: int, judged: int, forced: int) -> int:
+    """Which of the judged stretches' peaks, from the highest, keeps to the rate as a threshold.
+
+    A new stretch exceeds the k-th highest of n with a chance of k / (n + 1). Stretches that a fault
+    or an unknown sound has `forced` to stop are spent first.
+    """
+    stretches = pulses / STRETCH_PULSES
+    if forced > rate * stretches or not judged:
         raise LasearError(
-            f"faults and unknown sounds alone stop {forced / stretches:.2g} of allowed stretches, "
-            f"more than the false-stop rate of {rate:g}; raise --false-stop-rate, or mend the rig"
+            f"faults and unknown sounds alone give {forced / stretches:.2g} stops in "
+            f"{STRETCH_PULSES} allowed pulses, more than the false-stop rate of {rate:g}; "
+            f"raise --false-stop-rate, or mend the rig"
         )
-    rank = int(rate * (stretches + 1)) - forced
-    return scored[min(max(rank, 1), len(scored)) - 1]
+    return min(max(int(rate * (stretches + 1)) - forced, 1), judged)

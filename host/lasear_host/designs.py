@@ -120,10 +120,18 @@ SEQUENTIAL = Design(
     name="sequential",
     spectrum=False,
     features=FeatureSet(
-        grids=(Grid(1, 3, 32), Grid(1, 12, 10), Grid(0.25, 3, 16), Grid(0.25, 8, 6)), floor=1e-4
+        grids=(
+            Grid(share=1, segments=3, bands=32),
+            Grid(share=1, segments=12, bands=10),
+            Grid(share=0.25, segments=3, bands=16),
+            Grid(share=0.25, segments=8, bands=6),
+            Grid(share=0.04, segments=5, bands=3),
+        ),
+        floor=1e-3,
+        spike_segments=8,
     ),
-    hidden=(128,),
-    dropout=0.3,
+    hidden=(256,),
+    dropout=0.5,
     batch=128,
     rate=3e-3,
 )

@@ -5,7 +5,7 @@ import numpy as np
 from lasear.novelty import Novelty
 
 DIRECTIONS = 32
-TAIL_MARGIN = 1.0  # past the 99th percentile, in units of its distance from the median
+TAIL_MARGIN = 1.4  # past the 99th percentile, in units of its distance from the median
 LEAST_MARGIN_DB = 6.0  # of loudness and noise, around their medians
 
 

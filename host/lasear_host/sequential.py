@@ -23,11 +23,12 @@ from lasear_host.layers import Dropout
 from lasear_host.novelty import cues_of, fit_novelty, usual_limits
 from lasear_host.training import Epoch, training_runs, tuned_torch
 
+BETWEEN_SPECIMENS = 3.0  # their differences count this much extra: more pulses do not average them
 SHRINKAGE = 0.3  # of the discriminant's covariance, towards a sphere
 FEATURE_NOISE = 0.8  # added in training, in standard deviations
 WEIGHT_DECAY = 0.1
-MOST_STEPS = 800
-MOST_EPOCHS = 40
+MOST_STEPS = 500
+MOST_EPOCHS = 20
 _NOISE_ROWS = 2048  # drawn once: fresh noise for each step would double its cost
 
 
@@ -143,8 +144,9 @@ def _train(
     network.gain.copy_(torch.from_numpy(1 / (plain.std(axis=0) + 1e-2)))
     x = (torch.from_numpy(np.concatenate([plain, varied])) - network.mean) * network.gain
     labels = torch.from_numpy(np.tile(data.labels[pulses], 2))
-    weights = torch.from_numpy(np.tile(_shares(data, pulses), 2) / 2).float()
-    _fit_discriminant(network.linear, x, labels, weights)
+    cells, shares = _cells(data, pulses)
+    weights = torch.from_numpy(np.tile(shares, 2) / 2).float()
+    _fit_discriminant(network.linear, x, labels, torch.from_numpy(np.tile(cells, 2)), weights)
 
     epoch_steps = -(-len(x) // design.batch)
     steps = min(min(max_epochs, MOST_EPOCHS) * epoch_steps, MOST_STEPS)
@@ -164,21 +166,32 @@ def _train(
     return network.eval(), [Epoch(part.mean().item(), None) for part in losses.split(epoch_steps)]
 
 
-def _shares(data: Dataset, pulses: np.ndarray) -> np.ndarray:
-    """Weights that sum to 1. Classes count alike; a specimen by the root of its pulses."""
+def _cells(data: Dataset, pulses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each pulse's cell, a tissue of one specimen, and its weight.
+
+    The weights sum to 1. Classes count alike, and within them a cell by the root of its pulses.
+    """
     labels = data.labels[pulses]
     specimens = np.unique(data.specimens[pulses], return_inverse=True)[1]
-    cells = specimens * len(data.classes) + labels
+    cells = np.unique(specimens * len(data.classes) + labels, return_inverse=True)[1]
     weights = np.bincount(cells)[cells] ** -0.5
-    return weights / np.bincount(labels, weights)[labels] / len(data.classes)
+    return cells, weights / np.bincount(labels, weights)[labels] / len(data.classes)
 
 
 @torch.no_grad()
-def _fit_discriminant(linear: nn.Linear, x: Tensor, labels: Tensor, weights: Tensor) -> None:
-    members = nn.functional.one_hot(labels).T * weights
-    means = members @ x / members.sum(dim=1, keepdim=True)
+def _fit_discriminant(
+    linear: nn.Linear, x: Tensor, labels: Tensor, cells: Tensor, weights: Tensor
+) -> None:
+    def means_by(groups: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        totals = torch.bincount(groups, weights)[:, None]
+        sums = torch.zeros(len(totals), x.shape[1]).index_add(0, groups, values * weights[:, None])
+        return sums / totals, totals
+
+    means, _ = means_by(labels, x)
     residuals = x - means[labels]
-    covariance = ((residuals.T * weights) @ residuals).double()
+    offsets, totals = means_by(cells, residuals)
+    between = offsets.T @ (offsets * totals)
+    covariance = ((residuals.T * weights) @ residuals + BETWEEN_SPECIMENS * between).double()
     sphere = (covariance.diag().mean() + 1e-6) * torch.eye(len(covariance))
     shrunk = (1 - SHRINKAGE) * covariance + SHRINKAGE * sphere
     linear.weight.copy_(torch.linalg.solve(shrunk, means.double().T).T)

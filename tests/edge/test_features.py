@@ -2,6 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import spectrogram
+from scipy.stats import moment
 
 from lasear import Rig
 from lasear.features import Features
@@ -10,9 +11,9 @@ from lasear_host.designs import SEQUENTIAL
 CHOSEN = SEQUENTIAL.features
 
 
-def reference(window, grids):
+def reference(window, features):
     power, cells = np.mean(window**2), []
-    for grid in grids:
+    for grid in features.grids:
         length, bins, bands = grid["length"], grid["bins"], grid["bands"]
         taper = np.hamming(length)
         for segment in range(grid["segments"]):
@@ -23,7 +24,13 @@ def reference(window, grids):
             squares = (amplitudes[grid["first_bin"] :][:bins, 0] * taper.sum()) ** 2 / length
             edges = np.arange(1, bands) * bins // bands
             cells += [band.mean() / power for band in np.split(squares, edges)]
-    return np.append(np.log(np.add(cells, CHOSEN.floor)), np.log(power))
+    lag, parts = features.spike_lag, CHOSEN.spike_segments
+    spikes = np.convolve(window, [1, *[0] * (lag - 1), -2, *[0] * (lag - 1), 1], "valid")
+    spikes = spikes[: len(spikes) // parts * parts].reshape(parts, -1) / np.sqrt(power)
+    second, third, fourth = (moment(spikes, order, axis=1, center=0) for order in (2, 3, 4))
+    second += 1e-9
+    shapes = np.column_stack([np.log1p(fourth / second**2), third / second**1.5])
+    return [*np.log(np.add(cells, CHOSEN.floor)), *shapes.ravel(), np.log(power)]
 
 
 @given(
@@ -36,7 +43,7 @@ def test_features_of_any_rig_match_scipy(samples, band_hz, scale):
     features, rng = Features(rig, CHOSEN), np.random.default_rng(samples)
     fade = np.exp(-np.linspace(0, 8, rig.window_samples))
     windows = (scale * fade * rng.normal(size=(2, rig.window_samples))).astype(np.float32)
-    expected = [reference(window.astype(float), features.grids) for window in windows]
+    expected = [reference(window.astype(float), features) for window in windows]
     np.testing.assert_allclose(features.of(windows), expected, atol=1e-3)  # float32 near the floor
 
 
