@@ -120,8 +120,8 @@ def _direct_cost(conv: Conv, block: int) -> float:
     outputs, _, inputs = conv.weight.shape
     reach = _reach(conv, block)
     taps, width = (1, reach * block) if inputs == 1 else (reach, inputs * block)
-    # Starting on a tap costs about as much as four more inputs.
-    return taps * (_round_up(width, 8) + 4) * _round_up(outputs * block, 16) / block
+    # Starting on a tap costs about as much as four more inputs, and fetching it four more outputs.
+    return taps * (_round_up(width, 8) + 4) * (_round_up(outputs * block, 16) + 4) / block
 
 
 def _spectral_cost(conv: Conv, block: int) -> float:
