@@ -11,6 +11,7 @@ from natsort import natsort_keygen, ns
 
 from lasear.errors import LasearError
 from lasear_host.importing import authors
+from lasear_host.importing.days import iso_days
 from lasear_host.importing.exchange import tag_fields
 from lasear_host.importing.sheets import named_rows, typed
 
@@ -63,6 +64,10 @@ def plan(
         item.listed = manifest is not None
     items = [item for _, item in places]
     _require_one_spelling(items)
+    days = iso_days({item.tags["day"] for item in items if item.tags.get("day")})
+    for item in items:
+        if day := item.tags.get("day"):
+            item.tags["day"] = days[day]
     return items
 
 
