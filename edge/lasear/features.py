@@ -43,7 +43,7 @@ class FeatureSet(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Features:
-    """Each cell's log share of the window's power, the spikiness, and last the log of that power."""
+    """Each cell's log share of the window's power, the spikiness, and last that power's log."""
 
     def __init__(self, rig: Rig, chosen: FeatureSet) -> None:
         self.grids = [grid.on(rig) for grid in chosen.grids]

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from tqdm import tqdm
 
@@ -16,4 +16,4 @@ def progress(
     pace: dict[str, Any] = {"leave": False, "delay": 2}
     if not sys.stderr.isatty():
         pace = {"delay": 10, "mininterval": 10}
-    return tqdm(items, doing, total, unit=unit, **pace)  # type: ignore[arg-type]
+    return cast("tqdm[T]", tqdm(items, desc=doing, total=total, unit=unit, **pace))

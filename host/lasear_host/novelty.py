@@ -29,15 +29,15 @@ def cues_of(novelty: Novelty, features: np.ndarray, noises_v: np.ndarray) -> np.
     return np.array(list(map(novelty.cues, features, noises_v.tolist()))).reshape(-1, 4)
 
 
-def usual_limits(cues: np.ndarray) -> np.ndarray:
-    """(4, 2), from the cues of held-out pulses.
+def usual_limits(held_out: np.ndarray, cues: np.ndarray) -> np.ndarray:
+    """(4, 2), from the cues of held-out pulses and, where nothing was fitted, of all pulses.
 
     One pulse in thousands may pass a limit, which is too rare to count in a few specimens. So each
     limit is extrapolated from the body of its cue's distribution, on a log scale.
     """
     limits = np.tile([-np.inf, np.inf], (4, 1))
     for cue in (0, 1):
-        limits[cue, 1] = np.exp(_range(np.log(np.maximum(cues[:, cue], 1e-3)), np.log(2))[1])
+        limits[cue, 1] = np.exp(_range(np.log(np.maximum(held_out[:, cue], 1e-3)), np.log(2))[1])
     power_margin = LEAST_MARGIN_DB / 10 * np.log(10)
     limits[2] = _range(cues[:, 2], power_margin)
     if (cues[:, 3] > 0).all():  # gated windows bring no noise samples

@@ -115,13 +115,14 @@ def fit(
     network, history = trained(final)
     logits, cues = np.zeros((len(data), len(data.classes))), np.zeros((len(data), 4))
     judged = np.zeros(len(data), bool)
+    cues[final] = cues_of(network.novelty, plain[final], data.noises_v[final])
     for train, held in holdouts:
         judge = network if np.array_equal(train, final) else trained(train)[0]
         logits[held] = judge.logits(plain[held])
         cues[held] = cues_of(judge.novelty, plain[held], data.noises_v[held])
         judged |= held
 
-    limits = usual_limits(cues[data.runs(1, judged)[:, 0]])
+    limits = usual_limits(*(cues[data.runs(1, rows)[:, 0]] for rows in (judged, judged | final)))
     network.novelty = structs.replace(network.novelty, limits=limits)
     weights = _evidence_weights(data, logits, judged, design.waves)
     network.evidence_weights.copy_(torch.tensor(weights))
