@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "frontend.h"
+#include "logpower.h"
 #include "scale.h"
 #include "spectrum.h"
 
@@ -153,11 +154,62 @@ static void test_front_end(void) {
     free(x), free(samples), free(memory), free(row);
 }
 
+static void test_scale(void) {
+    size_t rows = 1 + below(5), hop = 1 + below(40), width = hop + below(40), wrong = 0;
+    size_t count = rows > 1 ? 1 + below((rows - 1) * hop + width) : width;
+    bool int8 = below(2);
+    float *x = malloc(3 * count * sizeof *x), *gain = x + count, *bias = gain + count;
+    for (size_t i = 0; i < count; i++) /* halves: exact, with ties to round and ends to pass */
+        x[i] = (float)below(400) - 200, gain[i] = (float)below(4) / 2, bias[i] = (float)below(9);
+    void *out = malloc(rows * width * (int8 ? 1 : sizeof(float)));
+    lasear_scale(&(lasear_feed){out, x, gain, bias, count, rows, width, hop, int8}, 1);
+    for (size_t at = 0; at < rows * width; at++) {
+        size_t i = at / width * hop + at % width;
+        double expected = i < count ? x[i] * gain[i] + bias[i] : 0;
+        if (int8) wrong += ((int8_t *)out)[at] != fmin(fmax(rint(expected), -128), 127);
+        else wrong += ((float *)out)[at] != expected;
+    }
+    CHECK(wrong == 0);
+    free(x), free(out);
+}
+
+static void test_log_power(void) {
+    lasear_grid grid = {.length = fft_length_from(16 + below(100)), .hop = below(50)};
+    grid.segments = 1 + below(4), grid.first_bin = below(2), grid.bands = 1 + below(4);
+    grid.bins = 2 * grid.bands;
+    size_t length = (grid.segments - 1) * grid.hop + grid.length, lag = 1 + below(3), wrong = 0;
+    size_t cells = grid.segments * grid.bands;
+    lasear_features features = {length, &grid, 1, 1e-3f, 1, lag};
+    void *memory = malloc(lasear_log_power_size(&features));
+    float *x = malloc(length * sizeof *x), *out = malloc((cells + 3) * sizeof *out);
+    double power = 0, moments[3] = {0};
+    for (size_t i = 0; i < length; i++) x[i] = (float)centred(), power += x[i] * x[i];
+    power /= (double)length;
+    lasear_log_power_of(lasear_log_power_init(memory, &features), out, x, 1);
+
+    for (size_t cell = 0; cell < cells; cell++) {
+        double *tapered = hamming_of(&x[cell / grid.bands * grid.hop], grid.length), band = 0;
+        for (size_t bin = 2 * (cell % grid.bands), end = bin + 2; bin < end; bin++)
+            band += pow(plain_magnitude(tapered, grid.length, grid.first_bin + bin), 2) / 2;
+        wrong += !(fabs(out[cell] - log(1e-3 + band / (double)grid.length / power)) < 1e-3);
+        free(tapered);
+    }
+    for (size_t i = 0; i < length - 2 * lag; i++)
+        for (int m = 0; m < 3; m++)
+            moments[m] +=
+                pow(x[i] - 2 * x[i + lag] + x[i + 2 * lag], m + 2) / (double)(length - 2 * lag);
+    CHECK(wrong == 0);
+    CHECK(fabs(out[cells] - log(1 + moments[2] / pow(moments[0], 2))) < 1e-4);
+    CHECK(fabs(out[cells + 1] - moments[1] / pow(moments[0], 1.5)) < 1e-4);
+    CHECK(fabs(out[cells + 2] - log(power)) < 1e-4);
+    free(memory), free(x), free(out);
+}
+
 int main(void) {
     for (size_t length = 2; length <= 500; length = fft_length_from(length + 1))
         test_spectrum(length);
     test_spectrum(3000);
-    for (int i = 0; i < 100; i++) test_median();
+    for (int i = 0; i < 100; i++) test_median(), test_scale(), test_log_power();
     for (int i = 0; i < 400; i++) test_front_end();
     printf("%d passed, %d failed\n", passed, failed);
     return failed != 0;
