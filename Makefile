@@ -21,8 +21,11 @@ MODEL ?= demo/model.lasear
 demo: $(INSTALLED)
 	PATH="$(abspath $(BIN)):$$PATH" scripts/demo.sh demo
 
+# The permit's tests must reach its every branch. Tests on tflite-runtime skip without its environment.
 test: $(INSTALLED) test-c
-	$(BIN)/pytest -n auto --dist loadfile
+	$(BIN)/pytest -q tests/edge/test_permit.py --cov lasear.permit --cov-branch --cov-fail-under 100
+	LASEAR_TFLITE_PYTHON="$(abspath $(wildcard .venv-tflite/bin/python))" \
+	    $(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile
 
 test-c: build/test_csrc
 	$<
@@ -31,6 +34,9 @@ test-c: build/test_csrc
 test-c-emulated: build/test_csrc_arm build/test_csrc_x86
 	qemu-aarch64 -cpu cortex-a72 build/test_csrc_arm
 	qemu-x86_64 -cpu Nehalem build/test_csrc_x86
+
+test-installs: $(INSTALLED)
+	PYTHON=$(BIN)/python scripts/test-installs.sh
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
@@ -47,6 +53,9 @@ bench: $(VENV)/peers
 calibration: $(INSTALLED)
 	$(BIN)/python tests/bench/calibration.py
 
+wheel-arm: $(INSTALLED)
+	PYTHON=$(BIN)/python scripts/wheel-arm.sh
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
@@ -59,6 +68,12 @@ $(INSTALLED): pyproject.toml setup.py $(C_SOURCES) $(C_HEADERS) | $(BIN)/python
 
 $(VENV)/peers: $(INSTALLED)
 	$(BIN)/pip install -q -e ".[bench]"
+	touch $@
+
+# The oldest runtime that a board may have. It needs NumPy 1, and Python 3.11 at most.
+.venv-tflite/installed:
+	$(PYTHON) -m venv .venv-tflite
+	.venv-tflite/bin/pip install -q "numpy<2" tflite-runtime==2.14.0 cffi click msgspec tomli tqdm
 	touch $@
 
 build/test_csrc: C_FLAGS += -O2 -fsanitize=address,undefined -fno-sanitize-recover=all
