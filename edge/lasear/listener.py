@@ -14,7 +14,7 @@ _ONSET, _NOISE_RMS = lib.LASEAR_ONSET, lib.LASEAR_NOISE_RMS
 
 
 class Listener:
-    """After `hear`, `onset` is the pulse's, and `answered` says if the runner has outputs for it."""
+    """After `hear`, `onset` is the pulse's, and `answered` says if the runner has outputs."""
 
     def __init__(self, rig: Rig, runner: Runner, features: FeatureSet | None) -> None:
         front_end = FrontEnd(rig, spectrum="spectrum" in runner.sources)

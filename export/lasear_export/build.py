@@ -47,7 +47,9 @@ def _build(run: Run, source: Path, data: Dataset, path: Path, linear_int8: bool)
     parts |= run.arrays()
     held_out = np.isin(data.specimens, run.about.validation_specimens)
     validation = validation_runs(data, design, held_out)
-    weights = run.network.evidence_weights if isinstance(run.network, SequentialNetwork) else []
+    weights: tuple[float, ...] = ()
+    if isinstance(run.network, SequentialNetwork):
+        weights = tuple(run.network.evidence_weights.tolist())
     with Recording.open(source) as recording:
         frame_of = _frame_reader(recording)
         manifest = Manifest(
@@ -64,7 +66,7 @@ def _build(run: Run, source: Path, data: Dataset, path: Path, linear_int8: bool)
             levels={} if data.rig.gated else _levels(data),
             feeds=feeds,
             features=design.features,
-            evidence_weights=tuple(map(float, weights)),
+            evidence_weights=weights,
             default_backend="tflite-float",
             provenance=_provenance(run, source) | {"linear_int8": linear_int8},
         )

@@ -99,7 +99,9 @@ def trade_off_figure(comparison: Comparison, file_format: str) -> bytes:
         axes, lines = figure.subplots(), []
         for model in comparison.models:
             points = [point for point in model.curve if point.mean_pulses is not None]
-            rates, cuts = [p.false_stop_rate for p in points], [p.mean_pulses for p in points]
+            rates, cuts = np.reshape(
+                [(p.false_stop_rate, p.mean_pulses or 0) for p in points], (-1, 2)
+            ).T
             lines += axes.plot(rates, cuts, linewidth=1.2)
             own = model.own.false_stop_rate, model.own.mean_pulses or np.nan
             axes.plot(*own, "o", color=lines[-1].get_color(), clip_on=False)

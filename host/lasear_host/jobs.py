@@ -109,6 +109,7 @@ def running(data: Dataset, pool: Pool, folder: Path | None, jobs: int) -> Iterat
     """A runner for about so many jobs, which keeps their results in `folder` if there is one."""
     if folder:
         folder.mkdir(parents=True, exist_ok=True)  # fail now, not after the first training
+    bar: Any
     with progress(None, "training", jobs, unit="job") as bar:
         yield Runner(data, pool, folder, bar)
 

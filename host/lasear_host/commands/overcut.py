@@ -72,7 +72,7 @@ def _lines(comparison: "Comparison") -> list[str]:
         lines.append(
             f"Left out, as seen in training: {len(comparison.specimens_left_out)} specimens"
         )
-    tables = {
+    tables: dict[str, list[Outcome | None]] = {
         "At each model's own threshold:": [model.own for model in comparison.models],
         f"At the keenest threshold that keeps to {comparison.false_stop_rate:g} on these holes:": [
             model.matched for model in comparison.models
