@@ -17,6 +17,13 @@ def require_vacant(path: Path, overwrite: bool = False) -> None:
         raise LasearError(f"{path} exists; choose another name, or pass --force to replace it")
 
 
+def require_apart(output: Path, *inputs: Path | None) -> None:
+    """Refuse to write over what the same command reads, which no --force can have meant."""
+    present = (path for path in inputs if path and path.exists())
+    if output.exists() and any(map(output.samefile, present)):
+        raise LasearError(f"{output} is an input of this command; choose another name")
+
+
 @contextmanager
 def atomic_output(path: Path, overwrite: bool = False) -> Iterator[Path]:
     """Yield a scratch path of the same name, which becomes `path` if the block succeeds."""

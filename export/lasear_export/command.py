@@ -27,7 +27,7 @@ def export(
     Every back end is scored on the validation specimens. The default is int8 if that agrees with
     float on 98 % of answers and loses at most half a point.
     """
-    from lasear.files import atomic_output, require_vacant
+    from lasear.files import atomic_output, require_apart, require_vacant
 
     plain_paths = [plain / name for name in _PLAIN_FILES] if plain else []
     for path in (out, *plain_paths):
@@ -40,8 +40,7 @@ def export(
 
     trained = Run.load(run)
     source, dataset = trained.recording(data)
-    if out.exists() and any(out.samefile(path) for path in (source, *run.iterdir())):
-        raise click.UsageError(f"{out} is an input of this export; choose another --out.")
+    require_apart(out, source, *run.iterdir())
     with atomic_output(out, force) as scratch:
         manifest = build_model(trained, source, dataset, scratch)
         contents = build_plain(trained, dataset, manifest) if plain else {}

@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 
 from lasear.errors import LasearError
-from lasear.files import atomic_output, require_vacant
+from lasear.files import atomic_output, require_apart, require_vacant
 from lasear.progress import progress
 from lasear.recording import Recording
 from lasear_host.importing.sheets import as_text
@@ -67,8 +67,7 @@ def convert(source: Path, out: Path, overwrite: bool = False) -> dict[str, Any]:
     if (write := _WRITERS.get(out.suffix.lower())) is None:
         raise LasearError(f"{out} must end in one of {', '.join(_WRITERS)}")
     require_vacant(out, overwrite)
-    if out.exists() and out.samefile(source):
-        raise LasearError(f"{out} is the recording itself; choose another name")
+    require_apart(out, source)
     with Recording.open(source) as recording:
         if not len(recording):
             raise LasearError(f"{source} holds no pulses")

@@ -59,16 +59,19 @@ def record(
 
     from lasear.collecting import Collector, require_appendable
     from lasear.errors import LasearError
+    from lasear.files import require_apart
     from lasear.frontend import FrontEnd
     from lasear.keyboard import key_presses
     from lasear.recording import Recording, Tags
     from lasear.rig import Rig
     from lasear.sources import open_source
+    from lasear.sources.replay import replayed_file
 
     if append and force:
         raise click.UsageError("Give --append or --force, not both.")
     if out.exists() and not (append or force):
         raise LasearError(f"{out} exists; pass --append to add to it, or --force to replace it")
+    require_apart(out, rig_file, replayed_file(source))
     rig = Rig.load(rig_file) if rig_file else Rig()
     if appending := append and out.exists():
         if not rig_file:

@@ -27,13 +27,15 @@ def service(
 
     The model and the settings are checked now, as the run will check them. No device is opened.
     """
-    from lasear.files import atomic_output
+    from lasear.files import atomic_output, require_apart
     from lasear.live.plan import Plan
     from lasear.live.service import unit
 
-    text = unit(Plan(**plan), record_in, user, group)
+    planned = Plan(**plan)
+    text = unit(planned, record_in, user, group)
     if out:
         with atomic_output(out, force) as scratch:
+            require_apart(out, *planned.inputs)
             scratch.write_text(text)
     if as_json:
         print_json({"out": out, "unit": text})

@@ -11,6 +11,7 @@ from lasear.judge import Judge, Policy, advising
 from lasear.live.heartbeat import split_url
 from lasear.permit import MAX_BLIND_PULSES, SILENT_INTERVALS, Limits, Timing
 from lasear.rig import Rig
+from lasear.sources.replay import replayed_file
 from lasear.stoprule import FALSE_STOP_RATE
 
 # The share of the pulse interval that each time gets where it is not stated.
@@ -36,6 +37,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     @property
     def gates_beam(self) -> bool:
         return self.permit is not None and split_url(self.permit)[0] == "gpio"
+
+    @property
+    def inputs(self) -> tuple[Path | None, ...]:
+        return self.model, self.rig, replayed_file(self.source)
 
     def judge(self) -> Judge:
         """Load the model and the rig, and check them against the settings."""
@@ -64,7 +69,7 @@ class Plan(Struct, frozen=True, kw_only=True):
                 f"{self.model} was trained for another rig ({', '.join(differences)} differ from "
                 f"{self.rig}), so it cannot drive a gpio: output; train on this rig"
             )
-        if self.source.lower().startswith("replay:"):
+        if replayed_file(self.source):
             raise not_a_laser(self.source, "replayed")
         if self.rig is None or self.timer_ms is None or self.shutter_ms is None:
             raise LasearError(

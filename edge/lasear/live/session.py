@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 
 from lasear.errors import LasearError
-from lasear.files import require_vacant
+from lasear.files import require_apart, require_vacant
 from lasear.judge import Decision, Judge
 from lasear.live.arming import ArmSocket, own_socket
 from lasear.live.heartbeat import Heartbeat, open_pins
@@ -46,6 +46,7 @@ def run(
 ) -> None:
     if record:
         require_vacant(record, overwrite)
+        require_apart(record, *plan.inputs)
     judge = plan.judge()
     rig, timing = judge.rig, judge.policy.limits.timing
     if lock_memory:

@@ -20,6 +20,13 @@ class ReplayOptions(Options, frozen=True):
     loop: bool = False
 
 
+def replayed_file(url: str) -> Path | None:
+    """The recording that a source's URL plays; None for any other kind of source."""
+    if not url.lower().startswith("replay:"):
+        return None
+    return Path(split_url(url, ReplayOptions)[0]).expanduser()
+
+
 class ReplaySource:
     origin = Origin.REPLAYED
     connected = True

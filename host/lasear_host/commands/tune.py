@@ -70,13 +70,14 @@ def tune(
     """
     import msgspec
 
-    from lasear.files import atomic_output, require_vacant
+    from lasear.files import atomic_output, require_apart, require_vacant
     from lasear_host.dataset import Dataset
     from lasear_host.designs import design_of
     from lasear_host.pools import Workers
 
     base, where = design_of(model, waves, band), Workers(workers, cluster)
     require_vacant(out, force)
+    require_apart(out, data)
     dataset = Dataset.load(data)
 
     from lasear_host import search

@@ -253,3 +253,19 @@ def test_a_run_stays_under_100_mb_and_loads_no_training_library(tone_model, data
     report = subprocess.run(words, capture_output=True, text=True, check=True).stderr
     assert int(re.search(r"VmHWM:\s+(\d+) kB", report)[1]) < 100_000
     assert not {"torch", "scipy", "onnx", "matplotlib"} & set(report.split())
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "run {model} --source replay:{data}?rate=50 --record {data}",
+        "run {model} --source replay:{data} --record {model}",
+        "record {data} --source replay:{data} --label bone --specimen s",
+        "service {model} --source serial:/dev/ttyACM0 --out {model}",
+    ],
+)
+def test_force_does_not_replace_an_input(command, tone_model, data, folder):
+    (model := folder / "m.lasear").write_bytes(tone_model.read_bytes())
+    before = model.read_bytes(), data.read_bytes()
+    assert "is an input" in refusal(*command.format(model=model, data=data).split(), "--force")
+    assert (model.read_bytes(), data.read_bytes()) == before
