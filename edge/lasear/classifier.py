@@ -40,7 +40,7 @@ class Classifier:
         self.manifest = manifest = model.manifest
         self.digest = model.digest
         self.backend = backend or manifest.default_backend
-        self.rig = structs.replace(manifest.rig, gated=gated)
+        self.rig = structs.replace(manifest.rig, gated=True) if gated else manifest.rig.ungated()
         self.classes = manifest.classes
         self.waves = manifest.waves
         self.simulated = manifest.simulated

@@ -91,6 +91,14 @@ class Rig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
         slack = 1e-6  # an edge that falls on a bin includes it, however the division rounded
         return range(math.ceil(low - slack), min(int(high + slack), self.window_samples // 2) + 1)
 
+    def ungated(self) -> "Rig":
+        """The rig for a digitizer's frames. A gated one knows no frame, so it gets the paper's."""
+        if not self.gated:
+            return self
+        paper = Rig()
+        frame_us = max(self.frame_us, paper.frame_us * (self.window_us / paper.window_us))
+        return msgspec.structs.replace(self, gated=False, frame_us=frame_us)
+
     def why_unusable(self, frame_samples: int | None = None) -> str | None:
         """Why the front end cannot work with this rig, or on frames of this length; else None."""
         noise, window = 0 if self.gated else self.noise_samples, self.window_samples
@@ -119,7 +127,8 @@ class Rig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
         if not self.has_rate(sample_rate_hz):
             raise LasearError(
                 f"{of} has a sample rate of {sample_rate_hz:.10g} Hz, "
-                f"but {self.sample_rate_hz:.10g} Hz is expected"
+                f"but {self.sample_rate_hz:.10g} Hz is expected; "
+                "use a rig file or a model of the same rate"
             )
 
     def differences(self, other: "Rig") -> list[str]:

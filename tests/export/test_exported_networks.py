@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 import tones
 from exported import export_from, exported, unseen
-from helpers import ringing
+from helpers import invoke, ringing
 from lasear import Classifier, Frame, Recording, Rig, Tags
 from lasear.backends import CPU_BACKENDS
 from lasear.modelfile import ModelFile
@@ -63,13 +63,18 @@ def test_other_rigs_designs_and_numbers_of_classes(rig, design, classes, tmp_pat
 def test_a_model_of_gated_windows_takes_windows_or_whole_frames(tmp_path):
     pulses = tones.tones()
     data = tones.gated(pulses)
-    with Recording.create(tmp_path / "d.pulses", replace(tones.RIG, gated=True)) as recording:
+    rig = replace(tones.RIG, gated=True, frame_us=tones.RIG.window_us)
+    with Recording.create(tmp_path / "d.pulses", rig) as recording:
         for tags, window in zip(data.tags, data.windows, strict=True):
             recording.append(tags, Frame(window))
     model = export_from(tmp_path / "d.pulses", design_of("cnn-fcnn", 1), tmp_path)
     of_window = Classifier.load(model.path, gated=True).push(data.windows[0])
     of_frame = Classifier.load(model.path).push(pulses[0][1].samples, 1e-4)
     assert of_window.probabilities == pytest.approx(of_frame.probabilities, abs=1e-5)
+    live = Classifier.load(model.path).rig  # it tells a digitizer how much to capture
+    assert live.frame_samples >= data.onsets.max() + live.window_samples
+    source = f"replay:{tones.written(tmp_path / 'whole.pulses', pulses)}"
+    assert "nan" not in invoke("check", "--model", model.path, "--source", source).stdout
 
 
 def test_the_papers_network_at_full_size_passes_in_int8(tmp_path):

@@ -46,7 +46,7 @@ def check(
         raise click.UsageError("--tissue goes with --model.")
     if tissue and manifest and tissue not in manifest.classes:
         raise LasearError(f"the model knows {', '.join(manifest.classes)}, not {tissue!r}")
-    rig = Rig.load(rig_file) if rig_file else manifest.rig if manifest else Rig()
+    rig = Rig.load(rig_file) if rig_file else manifest.rig.ungated() if manifest else Rig()
     with closing(open_source(source, rig)) as digitizer:
         if not as_json:
             click.echo(f"Fire {pulses} shots, without a pause.")
