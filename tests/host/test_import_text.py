@@ -240,6 +240,8 @@ def lines_with(line_number, *replacement):
         (lines_with(2, "-2e-06,oops"), "line 2"),
         (lines_with(3, "-1.6e-06,oops"), "line 3"),
         (lines_with(20, "oops"), "line 20"),
+        ("Time (us),mic (mV)\nn/a,0.1\n" + TIME_A, "line 2"),
+        ("Time,mic\n(ms),(V)\n,0.1\n" + TIME_A, "line 3"),
         ("Zeit,Kanal A\nMillisekunden,(V)\n" + TIME_A, "in Millisekunden"),
         ("Frequency (Hz),Level\n" + TIME_A, "a time is expected"),
         ("Record Length,4000000000000\nTIME,CH1\n" + TIME_A, "4,000,000,000,000"),
@@ -255,6 +257,24 @@ def test_a_bad_table_is_refused_with_its_cause(text, words, tmp_path):
     line = refused(tmp_path, path)
     assert words in line
     assert "bad.csv" in line
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "TIME (US),MIC (MV)",
+        "Time (Us),Mic (Mv)",
+        "TIME_US,MIC_MV",
+        "Time \uff08us\uff09,mic \uff08mV\uff09",
+        "Time (us),mic (mV)\n---------,--------",
+    ],
+)
+def test_units_are_found_however_the_header_was_typed(header, tmp_path):
+    body = rows("{:.1f},{}", TIMES * 1e6, A * 1e3)
+    (path := tmp_path / "a.csv").write_text(f"{header}\n{body}", encoding="utf-8")
+    found = imported(tmp_path, path)
+    assert (found.rate_hz, found.unit) == (pytest.approx(1 / STEP_S), "V")
+    np.testing.assert_allclose(found.volts, [A])
 
 
 def test_options_do_not_overrule_what_a_file_states(tmp_path):

@@ -15,6 +15,7 @@ import pyarrow.csv
 from msgspec import Struct
 
 from lasear.errors import LasearError
+from lasear_host.importing import units
 
 _SAMPLE_LINES = 6
 _RUN_LINES = 4  # of numbers in a row, which no header has
@@ -22,6 +23,7 @@ _SIDE_HEADER_COLUMNS = 3  # Tektronix puts name, value and unit to the left of i
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n|$)")
 _OVER_RANGE = re.compile(r"([-+]?)(?:∞|âˆž|\ufffd+|(?:1[.,])?#INF0*)")
 _ONE_COMMA = re.compile(rb" *[-+]?\d+,\d+(?:[eE][-+]?\d+)? *")
+_RULE = re.compile(r"[-=_+|,;\s]*")  # a line drawn under the names
 _DIGITS = re.compile(rb"\d+")
 
 pyarrow.enable_signal_handlers(False)  # else it starts a thread for each file
@@ -137,7 +139,7 @@ def _layout(data: bytes) -> _Layout:
             run.append((offset, cells))
             if len(run) == _RUN_LINES:
                 break
-        elif any(cells):
+        elif any(cells) and (run or not _RULE.fullmatch(line)):
             if run and dialect.numeric[0] == 0 and number(cells[0]) is not None:
                 break  # a damaged row near the top, which must not pass for a header
             header += [*(row for _, row in run), cells]
@@ -147,6 +149,8 @@ def _layout(data: bytes) -> _Layout:
     start, first_row = run[0]
     above = [cell for cell in header[-1] if cell] if header else []
     if dialect.numeric[0] == 0 and len(above) > 1 and number(header[-1][0]) is not None:
+        raise _stray(data, *last_text)
+    if _ends_in_data(header, dialect):
         raise _stray(data, *last_text)
     if dialect.delimiter == " " and len(above) > len(first_row):
         header.append([])  # its names have spaces, so they cannot be told apart
@@ -161,6 +165,16 @@ def _layout(data: bytes) -> _Layout:
             dialect = _with_sparse_columns(dialect, header[-1] if header else [], rows)
     has_commas = dialect.delimiter != "," and b"," in data[-256:]
     return _Layout(data, start, header, margin, (dialect, len(first_row), has_commas))
+
+
+def _ends_in_data(header: list[list[str]], dialect: _Dialect) -> bool:
+    """Whether its last row is the first sample with a damaged time, which would hide the units."""
+    if len(header) < 2 or dialect.numeric[:2] != (0, 1) or min(map(len, header[-2:])) < 2:
+        return False
+    names, last = header[-2:]
+    unit = units.name_and_unit(names[0])[1]
+    names_a_time = unit and units.size_in("s", unit) and number(names[1]) is None
+    return bool(names_a_time) and number(last[1]) is not None
 
 
 def _lines(data: bytes, start: int = 0) -> Iterator[tuple[int, str]]:

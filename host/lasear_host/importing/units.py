@@ -19,6 +19,7 @@ _UNIT = re.compile(
     f"(?P<prefix>{'|'.join(_PREFIXES)})"
     f"(?:{'|'.join(f'(?P<{base}>{spelling})' for base, spelling in _SPELLINGS.items())})"
 )
+_WIDE_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d", "()[]")  # as typed in East Asia
 _BRACKETED = re.compile(r"(.*?)\s*[(\[]\s*([^()\[\]]*?)\s*[)\]]")
 _SUFFIXED = re.compile(r"(.+?)(?:\s+in\s+|\s*/\s*|[_ ]|(?<=\d))([^\d\s_/]+)")
 
@@ -53,11 +54,14 @@ def key(name: str) -> str:
 @lru_cache(1024)
 def name_and_unit(heading: str) -> tuple[str, str | None]:
     """The parts of "CH1 (mV)", "(mV)", "time_us" or "CH1V"."""
-    heading = heading.strip(" #%=:")
+    heading = heading.translate(_WIDE_BRACKETS).strip(" #%=:")
     if found := _BRACKETED.fullmatch(heading):
         return found[1], found[2] or None
-    if (found := _SUFFIXED.fullmatch(heading)) and _UNIT.fullmatch(found[2]) and found[2] != "A":
-        return found[1], found[2]  # "Channel A" is not in amperes
+    if found := _SUFFIXED.fullmatch(heading):
+        name, unit = found.groups()
+        is_unit = _UNIT.fullmatch(unit) and unit != "A"  # "Channel A" is not in amperes
+        if is_unit or (name.casefold() in TIME_NAMES and size_in("s", unit)):
+            return name, unit
     return heading, None
 
 
@@ -65,6 +69,8 @@ def name_and_unit(heading: str) -> tuple[str, str | None]:
 def base_unit(unit: str | None) -> tuple[str | None, float]:
     """("V", 0.001) for "mV". A unit that is not known stays as it is."""
     unit = (unit or "").strip(" ()[]")
+    if unit.lower() == "mv":
+        unit = "mV"  # a header in capitals: no sensor gives megavolts
     if found := _UNIT.fullmatch(unit):
         return found.lastgroup, _PREFIXES[found["prefix"]]
     return unit or None, 1.0
@@ -72,7 +78,7 @@ def base_unit(unit: str | None) -> tuple[str | None, float]:
 
 def size_in(base: str, unit: str | None) -> float | None:
     """How many of `base` one `unit` is; None if it measures something else. No unit is the base."""
-    if base == "s" and unit and unit.isupper():
+    if base == "s" and unit:
         unit = unit.lower()  # a header in capitals: nobody samples in megaseconds
     found, size = base_unit(unit)
     return size if found in (base, None) else None
