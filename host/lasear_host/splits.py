@@ -1,5 +1,6 @@
 """Folds that never put one specimen on two sides."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,11 +48,12 @@ def folds_of(data: Dataset, by: str = "specimen") -> np.ndarray:
     if folds is None:
         folds = _spread(pulses)[groups]
     for label, name in enumerate(data.classes):
-        if len(np.unique(folds[counted & (data.labels == label)])) < 2:
+        own = data.labels == label
+        if len(np.unique(folds[counted & own])) < 2:
             raise LasearError(
                 f"too few specimens to split: '{name}' has usable pulses in "
                 f"{np.count_nonzero(pulses[:, label])} group by {by}, and every class needs 2 or "
-                f"more, in different folds"
+                f"more, in different folds{_faults_among(data, own)}"
             )
     return folds
 
@@ -99,6 +101,15 @@ def _stated_folds(data: Dataset, groups: np.ndarray) -> np.ndarray | None:
     if len(set(zip(groups.tolist(), folds.tolist(), strict=True))) > groups.max() + 1:
         raise LasearError("the recording's `fold` column puts one specimen in two folds")
     return folds
+
+
+def _faults_among(data: Dataset, rows: np.ndarray) -> str:
+    """Under a rig file that does not fit, it is the gate that leaves a class without specimens."""
+    faults = Counter(data.faults[row] for row in np.flatnonzero(rows & ~data.usable))
+    if 2 * faults.total() < rows.sum():
+        return ""
+    named = ", ".join(f"{count:,} {fault}" for fault, count in faults.most_common())
+    return f"; of its {rows.sum():,} pulses the gate rejects {named}, so check the rig file"
 
 
 def _holds_every_class(data: Dataset, rows: np.ndarray) -> bool:

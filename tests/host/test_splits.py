@@ -58,6 +58,13 @@ def test_a_class_in_one_specimen_cannot_be_split():
         folds_of(gated(tones(specimens=1)))
 
 
+def test_a_gate_that_rejects_a_class_is_named_as_the_cause():
+    silent = Frame(np.zeros_like(FRAME.samples))
+    pulses = [(tags, silent if tags.label == "fat" else frame) for tags, frame in tones()]
+    with pytest.raises(LasearError, match=r"'fat'.* rejects 60 silent, so check the rig"):
+        folds_of(gated(pulses))
+
+
 def test_two_specimens_train_and_test_with_no_validation():
     assert [split.validation.any() for split in rotations(gated(tones(2)))] == [False, False]
 
