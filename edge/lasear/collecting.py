@@ -12,7 +12,7 @@ from lasear.errors import LasearError
 from lasear.frontend import FrontEnd
 from lasear.labelling import Edit, Pulses, edit_hole
 from lasear.recorder import Recorder
-from lasear.recording import LogEntry, Recording, Tags, holes
+from lasear.recording import LogEntry, Recording, Tags, holes, require_idle
 from lasear.rig import Rig
 from lasear.shots import Shot
 from lasear.sources import End, Finished, LinkChange, LinkEvent, Source
@@ -45,8 +45,7 @@ def require_appendable(path: Path, rig: Rig) -> None:
         differences += ["unit"] * (recording.header.unit != "V")
     if differences:
         raise LasearError(f"{path} differs in {', '.join(differences)}; record to a new file")
-    if Path(f"{path}-wal").exists():  # closing has settled what a killed writer left
-        raise LasearError(f"{path} is in use; close what has it open before adding to it")
+    require_idle(path)
 
 
 class Collector:

@@ -112,11 +112,7 @@ class Recording:
         path = Path(path)
         require_vacant(path, overwrite)
         if path.exists():
-            # Settle what a killed writer left, or SQLite would apply it to the new file.
-            with suppress(LasearError), cls.open(path):
-                pass
-            if Path(f"{path}-wal").exists():
-                raise LasearError(f"{path} is in use; close what has it open before replacing it")
+            require_idle(path)  # or SQLite would apply a killed writer's side file to the new one
         with atomic_output(path, overwrite) as scratch:
             db = sqlite3.connect(scratch)
             db.executescript(
@@ -352,6 +348,14 @@ class Recording:
 
     def _damaged(self, how: str) -> LasearError:
         return LasearError(f"{self.path} is damaged: {how}; restore it from a copy")
+
+
+def require_idle(path: Path) -> None:
+    """Settle what a killed writer left, and refuse a recording that is still being written."""
+    with suppress(LasearError), Recording.open(path):
+        pass
+    if Path(f"{path}-wal").exists():
+        raise LasearError(f"{path} is in use; close what has it open first")
 
 
 def holes(tagged: Iterable[tuple[int, Tags]]) -> Iterator[list[tuple[int, Tags]]]:

@@ -224,8 +224,20 @@ def test_a_run_is_not_added_to_but_merges_as_a_source(tmp_path):
     with Recording.open(run, write=True) as recording:
         recording.log(LogEntry("settings", 0.0))
     other = capture(tmp_path / "z.csv", 2)
-    assert "has a log" in refusal("import", other, "--out", run)
+    assert "record of a run" in refusal("import", other, "--out", run)
     assert imported(tmp_path, run, other).column("simulated") == [(True,), (False,)]
+
+
+def test_a_relabelled_recording_is_added_to_and_keeps_its_history(tmp_path):
+    first = exchange(tmp_path / "a.npz", [("fat", "s", "h", 0, 1), ("fat", "t", "h", 0, 2)])
+    json_of("import", first, "--out", out := tmp_path / "lab.pulses")
+    json_of("label", out, "--number", 2, "--as", "skin")
+    history = json_of("label", out, "--history")
+    json_of("import", exchange(tmp_path / "b.npz", [("fat", "s", "h", 1, 3)]), "--out", out)
+    assert Contents(out).column("label", "specimen") == [("fat", "s"), ("fat", "s"), ("skin", "t")]
+    assert json_of("label", out, "--history") == history
+    with Recording.open(out, write=True).go_live():
+        assert "in use" in refusal("import", first, "--out", out)
 
 
 def test_resampling_keeps_a_tone_and_a_clipped_pulse(tmp_path):

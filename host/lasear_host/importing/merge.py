@@ -17,7 +17,7 @@ from lasear.errors import LasearError
 from lasear.files import atomic_output
 from lasear.frame import Frame
 from lasear.progress import progress
-from lasear.recording import Header, Recording, Tags
+from lasear.recording import Header, Recording, Tags, require_idle
 from lasear.rig import Rig
 from lasear_host.importing.channel import Channel
 from lasear_host.importing.order import hole_order
@@ -65,7 +65,7 @@ def merge(
     first = next(channels)
     with ExitStack() as stack:
         if out is not None and out.exists():
-            path = out
+            require_idle(path := out)
         else:
             beside = None if dry_run or out is None else _nearest_folder(out)
             folder = stack.enter_context(TemporaryDirectory(dir=beside, prefix=".partial-"))
@@ -98,6 +98,8 @@ def _keep(recording: Recording, out: Path) -> None:
         with Recording.create(scratch, recording.header) as ordered:
             for stored in progress(map(recording.pulse, order), "ordering", len(order)):
                 ordered.append(stored.tags, stored.frame)
+            for _, entry in recording.entries():  # only a run's entries point at pulses
+                ordered.log(entry)
         recording.close()
         if not is_new:
             shutil.copymode(out, scratch)
@@ -135,9 +137,9 @@ def _rate(item: Item, channel: Channel) -> float:
 
 
 def _require_extensible(recording: Recording, rig_file: Path | None) -> None:
-    if recording.log_length():
+    if any(recording.entries(kind="settings")):
         raise LasearError(
-            f"{recording.path} was recorded live and has a log, so it stays as it is; "
+            f"{recording.path} is the record of a run, so it stays as it is; "
             "name it as a source, with a new --out"
         )
     if rig_file is not None:
