@@ -4,6 +4,8 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from types import ModuleType
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -57,7 +59,7 @@ class Session(Protocol):
 
 class _LiteRT:
     def __init__(self, graph: bytes) -> None:
-        self._interpreter = _interpreter_class()(model_content=graph, num_threads=1)
+        self._interpreter = _tflite_runtime().Interpreter(model_content=graph, num_threads=1)
         self._interpreter.allocate_tensors()
         self.inputs = self._buffers(self._interpreter.get_input_details())
         self.outputs = self._buffers(self._interpreter.get_output_details())
@@ -76,12 +78,12 @@ class _LiteRT:
         return buffers
 
 
-def _interpreter_class() -> Any:
+def _tflite_runtime() -> ModuleType:
     try:
-        from ai_edge_litert.interpreter import Interpreter
+        return import_module("ai_edge_litert.interpreter")
     except ModuleNotFoundError:
         try:
-            from tflite_runtime.interpreter import Interpreter
+            older = import_module("tflite_runtime.interpreter")
         except ModuleNotFoundError:
             raise LasearError(
                 "no TFLite runtime is installed: pip install ai-edge-litert"
@@ -90,7 +92,7 @@ def _interpreter_class() -> Any:
             raise LasearError(
                 f'tflite-runtime cannot use NumPy {np.__version__}: pip install "numpy<2"'
             ) from None
-    return Interpreter
+    return older
 
 
 class _Onnx:

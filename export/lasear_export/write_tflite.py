@@ -59,7 +59,7 @@ def write_tflite(graph: Graph, description: str = "") -> bytes:
 class _Writer:
     def __init__(self) -> None:
         self.subgraph = _table("SubGraph", tensors=[], operators=[], inputs=[])
-        self.buffers = [schema.BufferT()]  # the format reserves the first
+        self.buffers = [_table("Buffer")]  # the format reserves the first
         self.codes: dict[tuple[int, int], int] = {}
         self.tensor_of: dict[Node, int] = {}
 
