@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from lasear.commands import COUNT, INPUT_FILE
+from lasear.commands.capturing import source_option
 
 Decorator = Callable[[Any], Any]
 _MILLISECONDS = click.FloatRange(min=0, min_open=True)
@@ -60,12 +61,7 @@ policy_options = _together(
 
 live_options = _together(
     policy_options,
-    click.option(
-        "--source",
-        metavar="URL",
-        required=True,
-        help="serial:PORT, redpitaya://HOST, spectrum:CARD or replay:FILE.",
-    ),
+    source_option,
     click.option(
         "--permit",
         metavar="URL",

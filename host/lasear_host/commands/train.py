@@ -89,7 +89,7 @@ def train(
         f"{out}: {design.name}, {design.waves} waves, {len(about.history)} epochs of "
         f"{about.windows_per_epoch:,} windows\n"
         f"Balanced accuracy on {len(about.validation_specimens)} validation specimens: "
-        f"{about.validation_accuracy:.1%}. They steered the training; `lasear crossval` tests it."
+        f"{about.validation_accuracy:.1%}. That is no test; `lasear crossval` is."
     )
     if about.simulated:
         click.echo(SIMULATED)
