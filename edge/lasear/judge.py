@@ -38,7 +38,8 @@ class Decision(msgspec.Struct, kw_only=True):
     probabilities: dict[str, float] | None
     fault: str | None
     simulated: bool  # the pulse, or any that the model learnt from
-    stop_score: float | UnsetType = UNSET  # these four need a policy that allows something
+    stop_score: float | UnsetType = UNSET  # these five need a policy that allows something
+    suspect: str | UnsetType | None = UNSET  # ahead of `tissue`, which sums the last pulses
     permit: bool | UnsetType = UNSET
     state: State | UnsetType = UNSET
     reason: str | UnsetType | None = UNSET
@@ -59,6 +60,8 @@ class Decision(msgspec.Struct, kw_only=True):
             parts.append(f"label {self.label:<10}")
         if self.state is not UNSET:
             parts.append(f"score {self.stop_score:6.2f}  {describe(self.state, self.reason or '')}")
+        if isinstance(self.suspect, str):
+            parts.append(f"(suspects {self.suspect})")
         if self.recorded is not UNSET and self.departs():
             was = {True: ", PERMIT", False: ", STOP", None: ""}[self.recorded["permit"]]
             parts.append(f"(the run: {self.recorded['tissue'] or 'no answer'}{was})")
@@ -141,6 +144,7 @@ class Judge:
             self.permit.judged(time_s, verdict)
             decision.stop_score, decision.permit = verdict.stop_score, self.permit.granted
             decision.state, decision.reason = self.permit.state, self.permit.reason
+            decision.suspect = self.rule.suspect
         return decision
 
     def _arm(self, time_s: float) -> str | None:

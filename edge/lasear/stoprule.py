@@ -59,6 +59,7 @@ class StopRule:
     def __init__(
         self, evidence: Evidence, allow: Sequence[str], false_stop_rate: float = FALSE_STOP_RATE
     ) -> None:
+        self._classes = evidence.classes
         self._allowed = _indices(allow, evidence.classes)
         permitted = np.isin(evidence.labels, self._allowed)
         pulses = int(permitted.sum())
@@ -88,6 +89,14 @@ class StopRule:
             level, change = self._add(result.logits)
             self._score = max(level * self._level_weight, change)
         return self._score
+
+    @property
+    def suspect(self) -> str | None:
+        """The protected tissue that drives the score, while that is over the threshold."""
+        if self._score <= self.threshold:
+            return None
+        scores = [max(level * self._level_weight, change) for level, change, _ in self._sums]
+        return self._classes[self._contrasts[scores.index(max(scores))].tissue]
 
     def _add(self, logits: Sequence[float]) -> tuple[float, float]:
         """Take a pulse, and return the highest sum of each test."""

@@ -59,6 +59,7 @@ class Writer:
             self.now = {"state": "stopped", "permit": False, "reason": stop}
         shares = {name: 0.9 if name == tissue else 0.1 for name in self.tissues}
         decision = {"tissue": tissue, "probabilities": shares, "fault": None, "latency_us": 250.0}
+        decision["suspect"] = tissue if stop else None
         self.log("decision", decision | self.now | {"stop_score": float(number)}, number + 1)
         if stop:
             self.log("permit", self.now)
@@ -191,6 +192,7 @@ def test_a_stop_shows_its_reason_and_any_past_pulse_its_decision(screen, run):
     screen.shows(state="STOP", facts="250 µs", waveform="threshold", spectrum="peak at 15.6 kHz")
     screen.page.click("#stops button")
     screen.shows(place="pulse 3", tissue="nerve", decision="Stop: protected tissue")
+    screen.shows(facts="Suspects")
 
     run.log("end", {"reason": "done", "pulses": 5})
     screen.wait(1200)

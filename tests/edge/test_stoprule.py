@@ -68,6 +68,15 @@ def test_no_past_of_the_hole_delays_the_stop_that_a_fresh_level_test_makes(rule,
     assert (scores(rule, np.concatenate([past, wrong]))[12:] > rule.threshold)[1:].all()
 
 
+@pytest.mark.parametrize("beneath", [1, 2])
+def test_the_suspect_is_the_tissue_beneath_and_none_before_a_stop(rule, beneath):
+    hole = 2.5 * np.eye(3)[[0] * 10 + [beneath] * 3]
+    scores(rule, hole[:10])
+    assert rule.suspect is None
+    scores(rule, hole)
+    assert rule.suspect == CLASSES[beneath]
+
+
 def test_a_pulse_without_evidence_leaves_the_score(rule):
     (score,) = scores(rule, np.array([[0.0, 0.0, 2.5]]))
     assert rule.update(Result()) == score > 0

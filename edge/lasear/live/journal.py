@@ -12,7 +12,7 @@ from lasear.recording import LogEntry, Tags
 
 _LOGGED = (
     *("hole", "pulse", "tissue", "probabilities", "fault"),
-    *("stop_score", "permit", "state", "reason", "latency_us", "compute_us"),
+    *("stop_score", "suspect", "permit", "state", "reason", "latency_us", "compute_us"),
 )
 
 

@@ -58,6 +58,7 @@ def test_classify_latches_within_a_hole_keeps_scoring_and_arms_at_the_next(tone_
     assert permits[12:24] == [True] * 12
     assert not permits[-1]
     assert lines[11]["reason"] == "protected tissue"
+    assert [lines[n]["suspect"] for n in (5, 8, 12)] == [None, "nerve", None]
     assert len({line["stop_score"] for line in lines[8:12]}) > 1
 
 

@@ -179,6 +179,7 @@ function showPulse() {
   }));
   const facts = {
     "Stop score": decision?.stop_score?.toFixed(1),
+    Suspects: decision?.suspect,
     Latency: decision?.latency_us != null && duration(decision.latency_us),
     Label: decision && tags.label,
     Time: time_s && clock(time_s),
