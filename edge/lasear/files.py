@@ -15,6 +15,17 @@ def require_vacant(path: Path, overwrite: bool = False) -> None:
         raise LasearError(f"{path} is a folder; name a file")
     if path.exists() and not overwrite:
         raise LasearError(f"{path} exists; choose another name, or pass --force to replace it")
+    if (orphans := _orphans(path)) and not overwrite:
+        raise LasearError(
+            f"{orphans[0]} holds the last writes to an earlier {path.name}; move it beside that "
+            "recording, or delete it"
+        )
+
+
+def _orphans(path: Path) -> list[Path]:
+    """Side files whose recording is gone. SQLite would apply them to a new one of that name."""
+    sides = (Path(f"{path}-{suffix}") for suffix in ("wal", "journal"))
+    return [] if path.exists() else [side for side in sides if side.exists()]
 
 
 def require_apart(output: Path, *inputs: Path | None) -> None:
@@ -35,4 +46,6 @@ def atomic_output(path: Path, overwrite: bool = False) -> Iterator[Path]:
         with scratch.open("rb") as written:
             os.fsync(written.fileno())
         require_vacant(path, overwrite)
+        for orphan in _orphans(path):
+            orphan.unlink()
         scratch.replace(path)

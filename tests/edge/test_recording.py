@@ -114,6 +114,22 @@ def test_a_live_recording_is_readable_and_ends_as_one_file(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["r"]
 
 
+def test_a_side_file_that_outlived_its_recording_never_enters_a_new_one(tmp_path):
+    path, side = tmp_path / "r", tmp_path / "r-wal"
+    with Recording.begin(path, Rig()) as live:
+        fill(live)
+        live.commit()
+        left_by_a_kill = side.read_bytes()
+    path.unlink()
+    side.write_bytes(left_by_a_kill)
+    with pytest.raises(LasearError, match="r-wal holds the last writes"):
+        Recording.begin(path, Rig())
+    assert side.read_bytes() == left_by_a_kill
+    with Recording.create(path, Rig(), overwrite=True) as recording:
+        fill(recording, 2)
+    assert len(contents(path)[1]) == 2
+
+
 @given(st.integers(1, 20_000))
 def test_a_window_is_rounded_to_the_nearest_length_of_twos_threes_and_fives(samples):
     lengths = [2**i * 3**j * 5**k for i in range(16) for j in range(10) for k in range(7)]
