@@ -354,7 +354,7 @@ def require_idle(path: Path) -> None:
     """Settle what a killed writer left, and refuse a recording that is still being written."""
     with suppress(LasearError), Recording.open(path):
         pass
-    if Path(f"{path}-wal").exists():
+    if Path(f"{path.resolve()}-wal").exists():
         raise LasearError(f"{path} is in use; close what has it open first")
 
 

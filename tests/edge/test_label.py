@@ -88,3 +88,12 @@ def test_an_edit_of_several_holes_is_all_or_nothing(data):
     json_of("label", data, "--number", 4, "--as", "M")
     assert "two different" in refusal("label", data, "--all-holes", "--boundary", 2, "--below", "M")
     assert picture(data) == "BBBBBB BBBBBB BBBBBB MMMMMM"
+
+
+@pytest.mark.parametrize("name", ["d.pulses", "link.pulses"])
+def test_a_recording_that_is_being_written_is_listed_and_not_edited(data, name):
+    data.with_name("link.pulses").symlink_to(data)
+    with Recording.open(data, write=True).go_live():
+        assert len(json_of("label", data.with_name(name))["holes"]) == len(HOLES)
+        assert "in use" in refusal("label", data.with_name(name), "--number", 1, "--as", "F")
+    assert "F" not in picture(data)

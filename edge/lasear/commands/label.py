@@ -55,7 +55,7 @@ def label(
     The raw frames are never touched, and each edit is kept in the recording's log.
     """
     from lasear.labelling import Edit, Hole, edit_hole, find_holes, require_one_each
-    from lasear.recording import Recording
+    from lasear.recording import Recording, require_idle
 
     edit = Edit(label=tissue, boundary=boundary, below=below, discarded=discarded)
     editing = edit != Edit() or note is not None
@@ -65,6 +65,8 @@ def label(
         raise click.UsageError("--history only lists; make the edit without it.")
     if editing and bool(names or numbers) == all_holes:
         raise click.UsageError("Choose what to edit: --hole or --number, or else --all-holes.")
+    if editing:
+        require_idle(data)  # a second writer could make a run's recording fail, which is a stop
     with Recording.open(data, write=editing) as recording:
         found = list(find_holes(recording, specimen, names, numbers))
         listed = [Hole.of(*hole) for hole in found]
