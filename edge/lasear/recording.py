@@ -264,6 +264,12 @@ class Recording:
         for row in rows:
             yield row[0], self._decode(LogEntry, f"log entry {row[0]}", *row)
 
+    def require_sound_log(self) -> None:
+        """No checksum covers the log's indexes, and through a damaged one entries go missing."""
+        with self._reporting():
+            if self._db.execute("PRAGMA integrity_check(log)").fetchall() != [("ok",)]:
+                raise self._damaged("its log is altered")
+
     def _log_rows(
         self, after: int, kind: str | None, pulse_ids: range | None, newest_first: bool
     ) -> Iterator[Any]:

@@ -29,6 +29,7 @@ def review(
     max_blind_pulses: int | None = None,
 ) -> Iterator[Decision]:
     """A decision for each pulse. For a run's recording, what is not given is as in that run."""
+    recording.require_sound_log()
     run = _settings_of(recording)
     classifier = Classifier.load(model, backend, gated=recording.rig.gated)
     if (

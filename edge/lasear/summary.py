@@ -49,6 +49,7 @@ def summarize(path: Path) -> Summary:
             simulated += tags.simulated
             previous = tags
         log = Counter(entry.kind for _, entry in recording.entries())
+        recording.require_sound_log()
     rig = recording.rig
     longest = max(lengths, default=rig.frame_samples)
     return Summary(

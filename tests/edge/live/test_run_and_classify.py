@@ -1,6 +1,7 @@
 import json
 import re
 import socket
+import sqlite3
 import stat
 import subprocess
 import sys
@@ -203,6 +204,18 @@ def test_bad_settings_are_one_line(options, words, tone_model, data, folder):
     run = ("run", tone_model, "--source", f"replay:{data}", "--socket", folder / "s")
     assert words in refusal(*run, *options.format(folder).split())
     assert data.read_bytes() == before
+
+
+def test_a_run_with_a_damaged_log_index_does_not_pass_for_a_data_set(tone_model, data, folder):
+    record = folder / "run.pulses"
+    json_lines("run", tone_model, "--source", f"replay:{data}", "--record", record, "--pulses", 2)
+    with closing(sqlite3.connect(record)) as db:
+        (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'log_by_kind'")
+        start = (page[0] - 1) * db.execute("PRAGMA page_size").fetchone()[0]
+    whole = record.read_bytes()
+    record.write_bytes(whole[:start] + whole[start:].replace(b"settings", b"settingz", 1))
+    assert "its log is altered" in refusal("info", record)
+    assert "its log is altered" in refusal("classify", tone_model, record)
 
 
 def test_each_start_records_to_a_file_of_its_own(tone_model, data, tmp_path):
