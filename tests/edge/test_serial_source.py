@@ -14,6 +14,7 @@ from lasear.frame import Frame
 from lasear.recording import Recording
 from lasear.rig import Rig
 from lasear.sources import End, Finished, LinkChange, Origin, open_source, protocol, serial
+from lasear.sources.playback import LEAD_S
 from link_faults import FAULTS, Digitizer, changes, finished, is_a, read_until, write_recording
 
 RIG = Rig()
@@ -136,11 +137,13 @@ def test_the_emulator_waits_for_its_reader_loses_nothing_and_ends(tmp_path, opti
     data = write_recording(tmp_path / "d.pulses", Rig(full_scale_v=2), frames, simulated=True)
     with emulating(data, "--rate", 1000, *options) as (process, url):
         time.sleep(0.1)  # long enough for all of its pulses, had it not waited
+        opening_s = time.monotonic()
         with closing(open_source(url, RIG)) as source:
             assert (source.origin, source.simulated) == (Origin.EMULATED, True)
             events = read_until(source, is_a(End))
         assert process.wait(30) == 0
         assert json.loads(process.stdout.read())["sent"] == 10
+    assert finished(events)[0].heard_s >= opening_s + LEAD_S
     assert not changes(events)
     assert [(e.tags.pulse, e.tags.label) for e in finished(events)] == [
         (n, "bone") for n in range(10)

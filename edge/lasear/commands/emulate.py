@@ -33,7 +33,7 @@ def emulate(
 ) -> None:
     """Serve a recording as a digitizer would.
 
-    Prints the URL to give to --source, and fires the first pulse once something has connected.
+    Prints the URL to give to --source, and fires the first pulse 0.1 s after something connects.
     """
     from contextlib import closing
 
@@ -41,7 +41,7 @@ def emulate(
     from lasear.emulators.serial import SerialEmulator
     from lasear.progress import progress
     from lasear.recording import Recording
-    from lasear.sources.playback import Playback
+    from lasear.sources.playback import LEAD_S, Playback
 
     if rate_hz is not None and not rate_hz > 0:
         raise click.BadParameter(f"{rate_hz:g} is not above 0.", param_hint="--rate")
@@ -49,7 +49,7 @@ def emulate(
         raise click.UsageError("--baud goes only with --as serial.")
     with Recording.open(data) as recording:
         rate_hz = rate_hz or 1000 / recording.rig.pulse_interval_ms
-        playback = Playback(recording, rate_hz, loop)
+        playback = Playback(recording, rate_hz, loop, LEAD_S)
         emulator: SerialEmulator | RedPitayaEmulator = (
             SerialEmulator(playback, baud) if device == "serial" else RedPitayaEmulator(playback)
         )

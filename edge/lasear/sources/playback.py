@@ -9,11 +9,19 @@ from lasear.errors import LasearError
 from lasear.frame import Frame
 from lasear.recording import Recording, Tags
 
+LEAD_S = 0.1  # an emulator's reader opens its other parts in this time, so no pulse waits for that
+
 
 class Playback:
     """Each pulse once it is due. One that is taken late delays the rest, so none is lost."""
 
-    def __init__(self, recording: Recording, rate_hz: float = math.inf, loop: bool = False) -> None:
+    def __init__(
+        self,
+        recording: Recording,
+        rate_hz: float = math.inf,
+        loop: bool = False,
+        lead_s: float = 0.0,
+    ) -> None:
         kept = [tags.simulated for _, tags in recording.tags() if not tags.discarded]
         if not kept:
             raise LasearError(f"{recording.path} has no pulses to play")
@@ -28,6 +36,7 @@ class Playback:
         self.taken = 0
         self.late = 0  # taken more than a pulse interval late: a real device might have lost them
         self._interval_s = 1 / rate_hz
+        self._lead_s = lead_s
         self._pulses = _pulses(recording, loop)
         self._next = next(self._pulses, None)
         self.restart_clock()
@@ -37,7 +46,7 @@ class Playback:
         return self._next is None
 
     def restart_clock(self) -> None:
-        self._due_s = time.monotonic()
+        self._due_s = time.monotonic() + self._lead_s
 
     def wait_s(self) -> float:
         """The time until the next pulse is due."""
