@@ -9,6 +9,11 @@ from tempfile import TemporaryDirectory
 from lasear.errors import LasearError
 
 
+def home_expanded(path: str) -> Path:
+    """The path in a URL, where no shell expands a ~."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111, as Path's raises for an unknown user
+
+
 def require_vacant(path: Path, overwrite: bool = False) -> None:
     """Refuse to lose what is at `path`. Call it before long work, so that the refusal is quick."""
     if path.is_dir():

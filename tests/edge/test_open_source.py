@@ -44,6 +44,7 @@ class Scripted(ThreadedSource):
         ("serial:absent?buad=9600", "unknown field `buad`; it takes baud, stall_ms"),
         ("replay:absent?rate=0", "> 0"),
         ("replay:absent", "no recording at absent"),
+        ("replay:~absent/d", "no recording at ~absent/d"),
         ("redpitaya://127.0.0.1:port", "not HOST or HOST:PORT"),
     ],
 )

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Protocol
 
 from lasear.errors import LasearError
+from lasear.files import home_expanded
 
 EDGES_PER_TIMER = 8  # four rising edges in each period of the timer
 SURE_HOLD = 0.75  # the stated time is the timer's longest; this share of it is its shortest
@@ -59,7 +60,7 @@ def split_url(url: str) -> tuple[str, str]:
 def open_pins(url: str) -> Pins:
     scheme, rest = split_url(url)
     if scheme == "file":
-        return EdgeLog(Path(rest))
+        return EdgeLog(home_expanded(rest))
     from lasear.live.gpio import GpioPins
 
     return GpioPins(url)

@@ -12,6 +12,7 @@ import msgspec
 from lasear.errors import LasearError
 from lasear.live.arming import SERVICE_SOCKET
 from lasear.live.plan import Plan
+from lasear.sources import source_opener
 
 _RELATIVE_URL = re.compile("^(file|replay|serial):(?![/~])", re.IGNORECASE)
 _UNIT = """\
@@ -53,6 +54,7 @@ def unit(plan: Plan, record_in: Path | None, user: str | None, group: str | None
             raise LasearError(
                 f"{name!r} cannot name a user or group; use letters, digits, . _ and -"
             )
+    source_opener(plan.source)
     plan.judge()
     start = ["-m", "lasear", "run", str(plan.model.absolute()), *_options(plan, record_in)]
     release = ["-m", "lasear.live.heartbeat", plan.permit or ""]

@@ -16,12 +16,13 @@ from lasear.errors import LasearError
 from lasear.frame import Frame
 from lasear.recording import Tags
 from lasear.rig import Rig
+from lasear.sources.url import split_url
 
-_BUILT_IN = {
-    "redpitaya": "lasear.sources.redpitaya:RedPitayaSource",
-    "replay": "lasear.sources.replay:ReplaySource",
-    "serial": "lasear.sources.serial:SerialSource",
-    "spectrum": "lasear.sources.spectrum:SpectrumSource",
+_BUILT_IN = {  # each name stands for two classes: with "Source" after it, and with "Options"
+    "redpitaya": "lasear.sources.redpitaya:RedPitaya",
+    "replay": "lasear.sources.replay:Replay",
+    "serial": "lasear.sources.serial:Serial",
+    "spectrum": "lasear.sources.spectrum:Spectrum",
 }
 
 
@@ -98,12 +99,17 @@ class Source(Protocol):
 
 def open_source(url: str, rig: Rig) -> Source:
     """Open `scheme:address?option=value`. Close the result, as with `contextlib.closing`."""
+    return source_opener(url)(url, rig)
+
+
+def source_opener(url: str) -> Callable[[str, Rig], Source]:
+    """What opens this URL. Refuses a wrong scheme or option, and touches no device."""
     scheme = url.partition(":")[0].lower()
     if scheme in _BUILT_IN:
-        opener: Callable[[str, Rig], Source] = resolve_name(_BUILT_IN[scheme])
-        return opener(url, rig)
+        split_url(url, resolve_name(f"{_BUILT_IN[scheme]}Options"))
+        return resolve_name(f"{_BUILT_IN[scheme]}Source")
     plugged_in = entry_points(group="lasear.sources")
     if scheme not in plugged_in.names:
         known = ", ".join(f"{name}:" for name in sorted({*_BUILT_IN, *plugged_in.names}))
         raise LasearError(f"the source {url!r} starts with none of {known}")
-    return plugged_in[scheme].load()(url, rig)
+    return plugged_in[scheme].load()

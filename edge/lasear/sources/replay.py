@@ -8,6 +8,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from lasear.files import home_expanded
 from lasear.recording import Recording
 from lasear.rig import Rig
 from lasear.sources import End, Event, Finished, Origin
@@ -24,7 +25,7 @@ def replayed_file(url: str) -> Path | None:
     """The recording that a source's URL plays; None for any other kind of source."""
     if not url.lower().startswith("replay:"):
         return None
-    return Path(split_url(url, ReplayOptions)[0]).expanduser()
+    return home_expanded(split_url(url, ReplayOptions)[0])
 
 
 class ReplaySource:
@@ -34,7 +35,7 @@ class ReplaySource:
     def __init__(self, url: str, rig: Rig) -> None:
         path, options = split_url(url, ReplayOptions)
         with ExitStack() as opening:
-            recording = opening.enter_context(Recording.open(Path(path).expanduser()))
+            recording = opening.enter_context(Recording.open(home_expanded(path)))
             rig.require_rate(recording.rig.sample_rate_hz, path)
             self._playback = Playback(recording, options.rate, options.loop)
             self._opened = opening.pop_all()

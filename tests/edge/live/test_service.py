@@ -8,6 +8,7 @@ import pytest
 
 from helpers import invoke, json_of, refusal
 from lasear.commands.run import run
+from lasear.live.heartbeat import open_pins
 
 HOSTILE = "a b\"c'd\\e%n$HOME${X};\nExecStartPre=false ü"
 needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
@@ -62,6 +63,12 @@ def test_a_relative_url_keeps_its_meaning(service, folder):
     assert f"--permit=file:{folder}/edges" in command_of(unit, "ExecStart")
 
 
+def test_a_permit_file_may_lie_in_the_home_folder(folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder))
+    open_pins("file:~/edges").close()
+    assert (folder / "edges").exists()
+
+
 @needs_systemd
 def test_systemd_accepts_the_unit(service, folder):
     json_of(*service, "--out", "lasear.service", "--group", "daemon")
@@ -78,6 +85,8 @@ def test_systemd_accepts_the_unit(service, folder):
         (["--allow", "steel"], "steel"),
         (["--timer-ms", 400], "must fit in"),
         (["--permit", "gpio:pinctrl-rp1"], "not of the form"),
+        (["--source", "/dev/ttyACM0"], "starts with none of"),
+        (["--source", "serial:/dev/ttyACM0?buad=9600"], "it takes baud"),
         (["--out", "rig.toml"], "exists"),
     ],
 )
