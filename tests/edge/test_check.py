@@ -183,3 +183,8 @@ def test_the_plain_verdict_says_what_to_change_and_that_it_was_simulated(tmp_pat
     text = invoke("check", "--source", f"replay:{data}").stdout
     assert "-> lower the gain" in text
     assert text.endswith("Not ready (on simulated pulses).\n")
+
+
+def test_a_time_that_is_not_a_number_is_refused():
+    assert "not a number" in refusal("check", "--source", "replay:d", "--wait-s", "nan")
+    assert "not a number" in refusal("bench", __file__, "--interval-ms", "nan")

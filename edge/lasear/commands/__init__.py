@@ -3,6 +3,7 @@
 A command's module imports only click at the top, and the rest when run, so that help is quick.
 """
 
+import math
 from pathlib import Path
 
 import click
@@ -16,6 +17,13 @@ force_option = click.option("--force", is_flag=True, help="Replace the output if
 seed_option = click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="The same seed, the same result."
 )
+
+
+def a_number(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
+    """click's ranges let NaN through."""
+    if value is not None and math.isnan(value):
+        raise click.BadParameter("nan is not a number.")
+    return value
 
 
 def print_json(result: object) -> None:
