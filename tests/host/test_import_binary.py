@@ -70,6 +70,58 @@ def test_a_bare_array_is_a_pulse_or_a_table(tmp_path):
     np.testing.assert_array_equal(found.volts, WAVES[:1])
 
 
+@pytest.mark.parametrize("name", WRITERS)
+def test_the_times_within_a_matrix_are_no_pulse(name, tmp_path):
+    path, write = tmp_path / name, WRITERS[name]
+    for matrix, options, pulses in (
+        (np.vstack([TIMES, WAVES[0]]), (), WAVES[:1]),
+        (np.vstack([TIMES, WAVES]), ("--pulses-in", "rows"), WAVES),
+        (np.vstack([TIMES, WAVES]).T, ("--pulses-in", "columns"), WAVES),
+    ):
+        write(path, {"data": matrix})
+        found = imported(tmp_path, path, *options)
+        assert found.rate_hz == pytest.approx(1e6)
+        np.testing.assert_array_equal(found.volts, pulses)
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"mic": WAVES[0], "t": TIMES * 1e3, "t_unit": "ms"},
+        {"mic": WAVES[0], "dt": 1e-3, "time_units": "ms"},
+        {"mic": WAVES[0], "timeMs": TIMES * 1e3},
+        {"table": np.rec.fromarrays([TIMES, WAVES[0]], names="time,mic")},
+    ],
+    ids=lambda variables: list(variables)[-1],
+)
+def test_the_time_base_is_found_with_its_unit(variables, tmp_path):
+    write_hdf5(path := tmp_path / "a.h5", variables)
+    found = imported(tmp_path, path)
+    assert found.rate_hz == pytest.approx(1e6)
+    np.testing.assert_array_equal(found.volts, WAVES[:1])
+
+
+@pytest.mark.parametrize("timing", [{"wf_increment": 1.0}, {"t": 10 * np.arange(50)}])
+def test_a_count_of_samples_or_ticks_gives_no_rate(timing, tmp_path):
+    write_hdf5(path := tmp_path / "a.h5", {"mic": WAVES[0], **timing})
+    assert "--sample-rate" in refused(tmp_path, path)
+    assert imported(tmp_path, path, "--sample-rate", 1e6).rate_hz == 1e6
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"mic": COUNTS[0], "scale_factor": 1e-4, "units": "V"},
+        {"mic": COUNTS[0].astype(float), "volts_per_count": 1e-4},
+    ],
+)
+def test_a_stated_scale_makes_counts_volts(variables, tmp_path):
+    write_hdf5(path := tmp_path / "a.h5", variables | {"fs": 1e6})
+    found = imported(tmp_path, path)
+    assert found.unit == "V"
+    np.testing.assert_allclose(found.volts, COUNTS[:1] * 1e-4)
+
+
 def test_a_cell_array_of_vectors_is_a_sequence(tmp_path):
     cells = np.empty(12, object)
     cells[:] = list(WAVES[:12])

@@ -173,6 +173,12 @@ def test_a_bad_manifest_is_refused_with_its_cause(text, words, tmp_path):
     assert words in refused(tmp_path, "--manifest", manifest)
 
 
+def test_accents_have_one_spelling(tmp_path):
+    capture(tmp_path / "in/a/Ru\u0308cken/1.csv", 1), capture(tmp_path / "in/b/R\xfccken/1.csv", 2)
+    found = imported(tmp_path, tmp_path / "in/{label}/{specimen}/*.csv")
+    assert found.column("specimen") == [("R\xfccken",)] * 2
+
+
 def test_a_dry_run_shows_the_holes_and_writes_nothing(tmp_path):
     capture(tmp_path / "h7/1.csv", 1)
     result = invoke(

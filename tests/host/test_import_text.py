@@ -202,8 +202,92 @@ def test_pulses_may_be_a_tables_columns_or_rows(tmp_path):
     np.testing.assert_array_equal(found.volts, [B, A])
 
 
+def line_of(*cells):
+    return ",".join(map(str, cells)) + "\n"
+
+
+THREE = [A, B, -A]
+NUMBERED_ROWS = "".join(line_of(i, *pulse) for i, pulse in enumerate(THREE))
+
+
 @pytest.mark.parametrize(
-    "text", [rows("{}", A), rows("{}", A).replace(".", ","), rows("{},{}", INDEX, A)]
+    ("text", "pulses_in"),
+    [
+        (line_of("", *INDEX) + NUMBERED_ROWS, "rows"),
+        ("".join(line_of(*row) for row in [INDEX, *THREE]), "rows"),
+        ("0,1,2\n" + rows("{},{},{}", *THREE), "columns"),
+    ],
+    ids=["both", "above rows", "above columns"],
+)
+def test_a_data_frames_numbering_is_no_sample(text, pulses_in, tmp_path):
+    (path := tmp_path / "frame.csv").write_text(text)
+    assert "--sample-rate" in refused(tmp_path, path, "--pulses-in", pulses_in)
+    found = imported(tmp_path, path, "--pulses-in", pulses_in, "--sample-rate", 1e6)
+    np.testing.assert_array_equal(found.volts, THREE)
+
+
+def test_a_row_of_times_is_no_pulse(tmp_path):
+    np.savetxt(path := tmp_path / "wide.csv", [TIMES, *THREE], delimiter=",")
+    found = imported(tmp_path, path, "--pulses-in", "rows")
+    assert found.rate_hz == pytest.approx(1 / STEP_S)
+    np.testing.assert_array_equal(found.volts, THREE)
+
+
+@pytest.mark.parametrize(
+    ("header", "delimiter", "unit"),
+    [
+        ("time.ms,mic.mV", ",", "V"),
+        ("Time-ms,mic-mV", ",", "V"),
+        ("Time <ms>,U <mV>", ",", "V"),
+        ("Time (Milliseconds),U (Millivolts)", ",", "V"),
+        ("timeMs,mic", ",", None),
+        ("Time (ms),U (mV)\n# exported on Monday", ",", "V"),
+        ("Time,U\n(ms),(mV)\n# exported on Monday", ",", "V"),
+        ("Time unit,ms\ntime,mic", ",", None),
+        ("# time (ms), voltage (mV)", " ", "V"),
+        ("time / ms   U / mV", " ", "V"),
+        ("Time in ms Voltage in mV", " ", "V"),
+        ("Time (ms) Channel A", " ", None),
+    ],
+)
+def test_a_stated_unit_of_time_is_not_lost(header, delimiter, unit, tmp_path):
+    body = rows(f"{{:.4f}}{delimiter}{{}}", TIMES * 1e3, A)
+    (path := tmp_path / "a.txt").write_text(f"{header}\n{body}")
+    found = imported(tmp_path, path)
+    assert (found.rate_hz, found.unit) == (pytest.approx(1 / STEP_S), unit)
+    np.testing.assert_allclose(found.volts, [A / 1000 if unit else A])
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Sample rate: 2.5 MHz",
+        "sample rate (mhz),2.5",
+        "Sample interval: 0.4 us",
+        "Horizontal Units,us\nSample Interval,0.4",
+        "fs=2.5e6\nRecorded at 2.5 MHz",
+        "fs=2.5e6\nRange: 500 mV",
+    ],
+)
+def test_a_setting_above_one_column_is_not_its_unit(header, tmp_path):
+    (path := tmp_path / "a.txt").write_text(f"{header}\n{rows('{}', A)}")
+    found = imported(tmp_path, path)
+    assert (found.rate_hz, found.unit) == (pytest.approx(1 / STEP_S), None)
+    np.testing.assert_array_equal(found.volts, [A])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        rows("{}", A),
+        rows("{}", A).replace(".", ","),
+        rows("{},{}", INDEX, A),
+        "timestamp,adc\n" + rows("{},{}", 1000 + 10 * INDEX, A),
+        "Delta_X\t1.000000\nX_Value\tMic\n" + rows("{:.6f}\t{}", INDEX, A),
+        "Sample rate: 250,000 Hz\n" + rows("{}", A),
+        "Abtastrate;250.000 Hz\n" + rows("{}", A).replace(".", ","),
+    ],
+    ids=lambda text: text[:12],
 )
 def test_a_rate_is_never_guessed(text, tmp_path):
     (path := tmp_path / "bare.txt").write_text(text)

@@ -156,7 +156,10 @@ def _hdf5_variables(file: Any, path: Path) -> Variables:
             if node.external or node.is_virtual:
                 raise LasearError(f"{where} lies in another file; save it into this one")
             _require_room(where, node, _BEST_COMPRESSION * path.stat().st_size)
-            variables[name] = node
+            if node.dtype.names and node.size > 1:
+                variables.update(((*name, field), node[field]) for field in node.dtype.names)
+            else:
+                variables[name] = node
         variables.update(_attributes(name, node.attrs))
 
     file.visititems(visit)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -61,6 +62,9 @@ def plan(
     for place, item in places:
         item.name = place[above:].replace(os.sep, "/")
         item.tags = item.tags | given
+        for field in item.tags.keys() & {"label", "specimen", "hole"}:
+            # macOS names a folder with its accents apart, which no typed name would match.
+            item.tags[field] = unicodedata.normalize("NFC", item.tags[field])
         item.listed = manifest is not None
     items = [item for _, item in places]
     _require_one_spelling(items)

@@ -2,13 +2,16 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from lasear.errors import LasearError
+from lasear.rig import MIN_WINDOW_SAMPLES
 from lasear_host.importing import units
 from lasear_host.importing.channel import Channel, Request, choose, require_plausible
 from lasear_host.importing.frames import frame_of
@@ -21,6 +24,10 @@ _LENGTH_KEYS = ("segmentsize", "recordlength", "points", "samples", "numberofdat
 _SEGMENT_KEYS = ("segments", "fastframecount")
 _INLINE = re.compile(r"\s*[=:,;\t][\s,]*")  # between a key and its value within one cell
 _QUANTITY = re.compile(r"([-+]?[\d.,]+(?:[eE][-+]?\d+)?)\s*(\S*)")
+_THOUSANDS = re.compile(r"\d{1,3}[.,]\d{3}(?!\d|[eE])")
+_SETTING = re.compile(r".*[=:]\s*[-+]?[\d.,]+\s+\S+")  # such as "Range: 500 mV"
+_FACT_KEYS = (*units.RATE_KEYS, *units.INTERVAL_KEYS, *units.UNIT_KEYS)
+_REMARK_ROWS = 3  # that may lie between the names and the numbers
 
 
 def read(path: Path, request: Request) -> Channel:
@@ -30,12 +37,11 @@ def read(path: Path, request: Request) -> Channel:
 
 
 def from_table(table: Table, request: Request) -> Channel:
-    header = _Header(table)
     if request.pulses_in == "rows":
-        rows = np.column_stack(list(table.columns.values()))
-        channel = header.channel(min(table.columns), None)
-        channel.frames, channel.count = [frame_of(_trimmed(row)[1]) for row in rows], len(rows)
-        return channel
+        return _from_rows(table, request)
+    if not table.header and _is_numbering([values[0] for values in table.columns.values()]):
+        table = replace(table, columns={i: values[1:] for i, values in table.columns.items()})
+    header = _Header(table)
     segments = header.fact(_SEGMENT_KEYS, 0) or 1
     require_plausible(1, int(header.fact(_LENGTH_KEYS, 0) or 1), 1, 1 << 62)
     require_plausible(int(segments), 1, 1, sum(map(len, table.columns.values())))
@@ -71,6 +77,30 @@ def from_table(table: Table, request: Request) -> Channel:
                 header.apply_axis(channel, axis, span, request, is_first=len(frames) == 1)
     channel.frames, channel.count = frames, len(frames)
     return channel
+
+
+def _from_rows(table: Table, request: Request) -> Channel:
+    """A pulse in each row, perhaps after its number, and perhaps under a row of times."""
+    channel = _Header(table).channel(min(table.columns), None)
+    rows = np.column_stack(list(table.columns.values()))
+    rows = rows[:, 1:] if _is_numbering(rows[:, 0]) else rows
+    if len(rows) > 1 and rows.shape[1] >= MIN_WINDOW_SAMPLES and is_even(rows[0]):
+        interval, rows = interval_of(rows[0], None), rows[1:]
+        is_bare = 0 in table.columns  # text before the times may give them another unit
+        if interval and is_bare and _are_seconds(interval, request):
+            channel.sample_rate_hz = channel.sample_rate_hz or 1 / interval
+    channel.frames, channel.count = [frame_of(_trimmed(row)[1]) for row in rows], len(rows)
+    return channel
+
+
+def _is_numbering(values: Sequence[float] | np.ndarray) -> bool:
+    """Whether they are what a data frame writes where it has no names: 0, 1, 2 or 1, 2, 3."""
+    return len(values) > 2 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+
+
+def _are_seconds(interval: float, request: Request) -> bool:
+    """Times with no unit are seconds, unless they are a clock's ticks or the user overrules."""
+    return interval < 1 and not request.sample_rate_hz
 
 
 def _trimmed(samples: np.ndarray) -> tuple[int, np.ndarray]:
@@ -113,7 +143,11 @@ class _Header:
         """What the header alone says of a column."""
         rate = self.fact(units.RATE_KEYS, column, "Hz")
         interval = self.fact(units.INTERVAL_KEYS, column, "s")
+        if interval == 1:
+            interval = None  # what LabVIEW writes for samples with no timing
         heading_unit = units.name_and_unit(self._names.get(column, ""))[1]
+        if units.base_unit(heading_unit)[0] in ("s", "Hz"):  # such as "Recorded at 5 MHz"
+            heading_unit = None
         usual_unit = "V" if any(name.startswith("lecroy") for name in self._places) else None
         if units.base_unit(heading_unit)[0] not in units.KNOWN:  # such as "Mic (left)"
             heading_unit, usual_unit = None, heading_unit or usual_unit
@@ -144,8 +178,7 @@ class _Header:
         interval = interval_of(times * seconds, stated)
         if not is_first and stated and interval and abs(interval / stated - 1) > 0.01:
             raise LasearError("its segments differ in sample rate; save them as separate files")
-        # With no unit, seconds are only the convention, which the user may overrule.
-        if is_first and interval and (unit or stated or not request.sample_rate_hz):
+        if is_first and interval and (unit or stated or _are_seconds(interval, request)):
             channel.sample_rate_hz, channel.start_s = 1 / interval, float(times[0]) * seconds
 
     def fact(self, keys: tuple[str, ...], column: int, base: str | None = None) -> float | None:
@@ -156,7 +189,12 @@ class _Header:
                 if found and (value := number(found[1])) is not None:
                     unit = found[2] or units.name_and_unit(heading)[1]
                     unit = unit or (after if units.base_unit(after)[0] == base else None)
-                    if size := units.size_in(base, unit) if base else 1:
+                    if base == "s" and not unit:
+                        unit = self._text(units.TIME_UNIT_KEYS, 0)
+                    size = units.size_in(base, unit) if base else 1
+                    if (base, size) == ("Hz", 1) and _THOUSANDS.match(f"{cell},{after}"):
+                        return None  # "250,000" is 250 to some, and a quarter million to others
+                    if size:
                         return value * size
         return None
 
@@ -214,12 +252,14 @@ def _key_of(cell: str) -> str:
 
 def _names_and_units(table: Table) -> tuple[dict[int, str], dict[int, str]]:
     """From the header's last two rows: names, names over units, or neither."""
+    rows = [[], [], *_without_remarks(table.header)]
     last, above = (
-        {i: row[i] for i in table.columns if i < len(row) and row[i]}
-        for row in ([[], [], *table.header][k] for k in (-1, -2))
+        {i: row[i] for i in table.columns if i < len(row) and row[i]} for row in rows[:-3:-1]
     )
-    if table.margin or len(last) < len(table.columns) - 1 or max(table.columns) not in last:
+    if table.margin or any(map(_is_statement, last.values())):
         return {}, {}
+    if len(last) < len(table.columns) - 1 or max(table.columns) not in last:
+        return {i: name for i, name in last.items() if _names_the_time(name)}, {}
     stated = {
         i: cell.strip("()[] ")
         for i, cell in last.items()
@@ -236,6 +276,27 @@ def _names_and_units(table: Table) -> tuple[dict[int, str], dict[int, str]]:
         if units.key(above.get(i, "")) in units.TIME_NAMES and units.key(cell) not in names:
             more[i] = cell
     return above, more | stated
+
+
+def _without_remarks(header: list[list[str]]) -> list[list[str]]:
+    """Up to the row that gives the time's unit, if only a few single cells follow that."""
+    for end in range(len(header), max(len(header) - _REMARK_ROWS - 1, 0), -1):
+        first, *others = header[end - 1] or [""]
+        if _names_the_time(first) and all(number(cell) is None for cell in others):
+            return header[:end]
+        if any(others):
+            break
+    return header
+
+
+def _names_the_time(heading: str) -> bool:
+    return units.is_in_time(heading) and units.key(heading) in ("", *units.TIME_NAMES)
+
+
+def _is_statement(cell: str) -> bool:
+    """Whether a cell above the numbers states a setting, and so is no name with a unit."""
+    has_value = len(_INLINE.split(cell)) > 1
+    return has_value and (_key_of(cell) in _FACT_KEYS or bool(_SETTING.fullmatch(cell)))
 
 
 def _names_over(above: dict[int, str], last: dict[int, str]) -> bool:

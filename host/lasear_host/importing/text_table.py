@@ -25,6 +25,7 @@ _OVER_RANGE = re.compile(r"([-+]?)(?:∞|âˆž|\ufffd+|(?:1[.,])?#INF0*)")
 _ONE_COMMA = re.compile(rb" *[-+]?\d+,\d+(?:[eE][-+]?\d+)? *")
 _RULE = re.compile(r"[-=_+|,;\s]*")  # a line drawn under the names
 _DIGITS = re.compile(rb"\d+")
+_BETWEEN_NAMES = re.compile(r"\s*[,;\t]\s*|\s{2,}|(?<=[)\]])\s+|(?<=[ /][mµμun]s)\s+")
 
 pyarrow.enable_signal_handlers(False)  # else it starts a thread for each file
 
@@ -152,8 +153,13 @@ def _layout(data: bytes) -> _Layout:
         raise _stray(data, *last_text)
     if _ends_in_data(header, dialect):
         raise _stray(data, *last_text)
-    if dialect.delimiter == " " and len(above) > len(first_row):
-        header.append([])  # its names have spaces, so they cannot be told apart
+    if dialect.delimiter == " " and header and len(above) != len(first_row):
+        names = _BETWEEN_NAMES.split(last_text[1].strip(" #%"))
+        if len(names) == len(first_row) and units.is_in_time(names[0]):
+            header[-1] = names
+        elif len(above) > len(first_row):
+            # Its names have spaces, so they cannot be told apart; only the time's is clear.
+            header.append([names[0]] if units.is_in_time(names[0]) else [])
     margin = []
     if dialect.numeric[0] >= _SIDE_HEADER_COLUMNS:
         rows = [row for _, row in run] + [dialect.cells(line) for _, line in islice(lines, 30)]
@@ -172,9 +178,7 @@ def _ends_in_data(header: list[list[str]], dialect: _Dialect) -> bool:
     if len(header) < 2 or dialect.numeric[:2] != (0, 1) or min(map(len, header[-2:])) < 2:
         return False
     names, last = header[-2:]
-    unit = units.name_and_unit(names[0])[1]
-    names_a_time = unit and units.size_in("s", unit) and number(names[1]) is None
-    return bool(names_a_time) and number(last[1]) is not None
+    return units.is_in_time(names[0]) and number(names[1]) is None and number(last[1]) is not None
 
 
 def _lines(data: bytes, start: int = 0) -> Iterator[tuple[int, str]]:

@@ -52,7 +52,7 @@ def from_variables(variables: Variables, request: Request, separator: str) -> Ch
     same_name = [name for name in signals if name[-1] == request.channel]
     if same_name and request.channel not in channels:
         channels = {same_name[0][-1]: same_name}
-    if len(signals) == 1 and (table := _narrow_table(variables[signals[0]], request)) is not None:
+    if len(signals) == 1 and (table := _as_table(variables[signals[0]], request)) is not None:
         others = {name: value for name, value in variables.items() if name != signals[0]}
         return from_variables(others | table, request, separator)
     chosen = list(channels)[choose(list(channels), request.channel)]
@@ -90,12 +90,22 @@ def _exchange(variables: Variables, name: Name) -> Channel:
     return channel
 
 
-def _narrow_table(matrix: Any, request: Request) -> dict[Name, np.ndarray] | None:
-    """The columns of a matrix that is too narrow to have waveforms for rows, as variables."""
+def _as_table(matrix: Any, request: Request) -> dict[Name, np.ndarray] | None:
+    """As variables, the parts of a matrix that begins with its times, or has a few long columns."""
     shape = matrix.shape
-    if request.pulses_in or len(shape) != 2 or not 1 < shape[1] < MIN_WINDOW_SAMPLES <= shape[0]:
+    if len(shape) != 2 or min(shape) < 2:
         return None
-    columns = list(np.asarray(matrix).T)
+    if request.pulses_in:
+        in_columns = request.pulses_in == "columns"
+        first = next(rows_of(matrix, in_columns))
+        if len(first) < MIN_WINDOW_SAMPLES or not is_even(first):
+            return None
+        return {("time",): first, ("1",): np.delete(np.asarray(matrix), 0, int(in_columns))}
+    is_tall = shape[1] < shape[0]
+    is_narrow = min(shape) < MIN_WINDOW_SAMPLES <= max(shape)
+    if not (is_narrow and (is_tall or is_even(next(rows_of(matrix))))):
+        return None
+    columns = list(np.asarray(matrix).T if is_tall else np.asarray(matrix))
     table: dict[Name, np.ndarray] = {("time",): columns.pop(0)} if is_even(columns[0]) else {}
     table.update(((str(i),), column) for i, column in enumerate(columns, 1))
     return table
@@ -118,13 +128,12 @@ def _channel(
 
     def frames() -> Iterator[Frame]:
         for name, in_columns in zip(parts, transposed, strict=True):
-            is_counts = variables[name].dtype.kind != "f"
-            gain, offset = facts.scale(name) if is_counts else (1.0, 0.0)
+            gain, offset = facts.scale(name)
             for samples in rows_of(variables[name], in_columns):
                 yield frame_of(samples, gain, offset)
 
     first = parts[0]
-    is_picoscope = ("Tinterval",) in variables
+    in_volts = ("Tinterval",) in variables or facts.text(("voltspercount",), first)
     return Channel(
         name=title,
         frames=frames(),
@@ -132,7 +141,7 @@ def _channel(
         sample_rate_hz=rates[0],
         start_s=facts.start_s(first),
         unit=facts.text(units.UNIT_KEYS, first) or units.name_and_unit(first[-1])[1],
-        usual_unit="V" if is_picoscope else None,
+        usual_unit="V" if in_volts else None,
     )
 
 
@@ -183,7 +192,9 @@ class _Facts:
 
     def rate_hz(self, name: Name) -> float | None:
         rate = self._number(units.RATE_KEYS, name, "Hz")
-        stated = self._number(units.INTERVAL_KEYS, name, "s") or (rate and 1 / rate)
+        stated = self._number(units.INTERVAL_KEYS, name, "s")
+        if not stated or stated == 1:  # 1 is what LabVIEW writes for samples with no timing
+            stated = rate and 1 / rate
         times = self._times_s(name)
         interval = stated if times is None else interval_of(times, stated)
         return 1 / interval if interval else None
@@ -193,7 +204,12 @@ class _Facts:
         return self._number(units.START_KEYS, name, "s") if times is None else float(times[0])
 
     def scale(self, name: Name) -> tuple[float, float]:
-        gain = self._number(("yinc", "voltspercount"), name) or 1.0
+        """The gain and offset. Keysight states them also for floats, which are volts already."""
+        if gain := self._number(("voltspercount", "scalefactor"), name):
+            return gain, self._number(("addoffset",), name) or 0.0
+        if self._variables[name].dtype.kind == "f":
+            return 1.0, 0.0
+        gain = self._number(("yinc",), name) or 1.0
         origin, reference = (self._number((key,), name) or 0.0 for key in ("yorg", "yreference"))
         return gain, origin - reference * gain
 
@@ -214,12 +230,15 @@ class _Facts:
         if (seconds := units.size_in("s", unit)) is None:
             raise LasearError(f"its horizontal axis is in {unit}; a time is expected")
         times = self._read(axis).astype(float)
-        is_index = not unit and times[1] - times[0] == 1
-        return None if is_index else times * seconds
+        are_ticks = not unit and times[1] - times[0] >= 1
+        return None if are_ticks else times * seconds
 
     def _number(self, keys: Sequence[str], name: Name, base: str | None = None) -> float | None:
         for found in self._near(keys, name):
-            size = units.size_in(base, units.name_and_unit(found[-1])[1]) if base else 1
+            unit = units.name_and_unit(found[-1])[1]
+            if base == "s" and not unit:
+                unit = self.text(units.TIME_UNIT_KEYS, name)
+            size = units.size_in(base, unit) if base else 1
             if size and self._variables[found].dtype.kind in "iuf":
                 return float(self._read(found)[0]) * size
         return None
