@@ -202,6 +202,27 @@ def test_importing_again_adds_only_what_is_new_and_keeps_holes_in_order(tmp_path
     assert (firsts(Contents(out)), hole_sizes(Contents(out))) == ([1, 2, 3, 3, 5, 9], [5, 1])
 
 
+def test_another_channel_or_spelling_does_not_slip_into_a_recording(tmp_path):
+    (source := tmp_path / "a.csv").write_text("time,mic,diode\n0,1.5,4\n1e-6,2.5,3\n2e-6,0.5,7\n")
+    first = "import", source, "--out", tmp_path / "a.pulses"
+    json_of(*first, "--channel", "diode", "--specimen", "s1")
+    assert "channel 'diode'" in refusal(*first, "--channel", "mic", "--specimen", "s1")
+    assert "specimen 's1'" in refusal(*first, "--channel", "diode", "--specimen", "S1")
+    assert json_of(*first, "--channel", "mic", "--specimen", "s1", "--hole", "b")["pulses"] == 2
+
+
+def test_a_recording_does_not_take_a_captures_suffix(tmp_path):
+    assert ".pulses" in refusal(
+        "import", capture(tmp_path / "a.csv", 1), "--out", tmp_path / "a.npz"
+    )
+
+
+def test_an_import_says_what_training_will_lack(tmp_path):
+    arguments = "import", capture(tmp_path / "a.csv", 1), "--dry-run"
+    assert all(option in invoke(*arguments).stdout for option in ("--specimen", "--rig"))
+    assert "--specimen" not in invoke(*arguments, "--specimen", "s1").stdout
+
+
 def test_a_copy_under_another_specimen_is_imported_for_the_audit_to_find(tmp_path):
     source, out = capture(tmp_path / "a.csv", 1), tmp_path / "a.pulses"
     for specimen in "aba":

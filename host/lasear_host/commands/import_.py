@@ -94,6 +94,8 @@ def import_(
 
 
 def _report(result: "Imported", out: Path | None, dry_run: bool) -> None:
+    from lasear_host.importing.merge import NO_SPECIMEN
+
     if dry_run:
         click.echo(f"{'pulses':>7}  {'label':<16} {'specimen':<16} {'hole':<12} first file")
         for hole in result.holes:
@@ -111,5 +113,13 @@ def _report(result: "Imported", out: Path | None, dry_run: bool) -> None:
         click.echo(f"{result.already_there:,} were already in {out}, which has {result.pulses:,}.")
     if result.kept_their_label:
         click.echo(f"{result.kept_their_label:,} of those keep their label; see `lasear label`.")
+    if unplaced := sum(hole.added for hole in result.holes if hole.specimen == NO_SPECIMEN):
+        click.echo(
+            f"{unplaced:,} have no specimen, which training splits by; "
+            "--specimen, {specimen} in a pattern, or a manifest gives it."
+        )
     if result.unusable:
-        click.echo(f"They cannot be used as they are: {result.unusable}.")
+        click.echo(
+            f"They cannot be used as they are: {result.unusable}. "
+            "Import them with a --rig that fits, to a new --out."
+        )

@@ -164,10 +164,14 @@ class _Adder:
         self._first_file: dict[bytes, int] = {}
         self._unread: dict[str, list[int]] = defaultdict(list)
         self._held: dict[tuple[str, bytes], deque[int]] = defaultdict(deque)
+        self._channels: dict[tuple[_Hole, str], str] = {}  # of the files imported earlier
         for pulse_id, tags in recording.tags():
             self._unread[tags.specimen].append(pulse_id)
             self._next[_hole(tags)] = tags.pulse + 1
+            if "file" in tags.meta and "channel" in tags.meta:
+                self._channels[_hole(tags), str(tags.meta["file"])] = tags.meta["channel"]
         self._known = set(self._unread)
+        self._spellings = {specimen.casefold(): specimen for specimen in self._known}
 
     def add(self, item: Item, channel: Channel) -> None:
         self._require_same_kind(item, channel)
@@ -214,6 +218,7 @@ class _Adder:
         if (twin := self._stored_twin(tags.specimen, frame)) is not None:
             self._meet_again(twin, tags, numbered)
             return
+        self._require_no_slip(item, tags)
         if not self._dry_run:
             self._recording.append(tags, frame)
         self._result.added += 1
@@ -261,6 +266,24 @@ class _Adder:
             self._next[_hole(stored)] += 1
         if changed != stored and not self._dry_run:
             self._recording.retag(twin, changed)
+
+    def _require_no_slip(self, item: Item, tags: Tags) -> None:
+        """Refuse a second try that would join the first, and a specimen that would split in two."""
+        channel = tags.meta.get("channel")
+        if (
+            channel
+            and (earlier := self._channels.get((_hole(tags), item.name), channel)) != channel
+        ):
+            raise LasearError(
+                f"{self._recording.path} already has channel {earlier!r} of {item.path} in this "
+                f"hole; for channel {channel!r}, choose a new --out"
+            )
+        spelling = self._spellings.get(tags.specimen.casefold())
+        if spelling and "specimen" in item.tags and tags.specimen not in self._known:
+            raise LasearError(
+                f"{self._recording.path} has a specimen {spelling!r}, and {item.path} spells it "
+                f"{tags.specimen!r}; use that spelling, or another name"
+            )
 
     def _require_same_kind(self, item: Item, channel: Channel) -> None:
         rig, unit = self._recording.rig, self._recording.header.unit

@@ -54,6 +54,10 @@ def plan(
             raise LasearError(f"{manifest} lists {item.path} twice, with different tags")
     if out is not None and os.path.realpath(out) in by_file:
         raise LasearError(f"{out} is both a source and the output; choose another --out")
+    if out is not None and _is_capture(out) and not out.exists():
+        raise LasearError(
+            f"{out} would be a recording, not a {out.suffix}; end its name in .pulses"
+        )
     # A shell's * sorts 10 before 2, so named files are put in order too.
     places = [(os.path.abspath(item.path), item) for item in by_file.values()]  # noqa: PTH100
     places.sort(key=lambda place: _natural(place[0].replace(os.sep, "\0")))
