@@ -72,6 +72,12 @@ def crossval(
         for split in progress(splits, "folds", unit="fold")
     ]
     report = report_of(dataset, design, splits, answers, group_by)
+    if unscored := [name for name in report.classes if name not in report.class_accuracy]:
+        click.echo(
+            f"The score leaves out {', '.join(unscored)}: no test hole has {design.span} usable "
+            "pulses of it in a row. Choose fewer --waves.",
+            err=True,
+        )
     if as_json:
         print_json(asdict(report) | {"findings": findings})
     else:

@@ -49,6 +49,7 @@ def overcut(
             raise click.UsageError("--plot must end in .svg, .png or .pdf.")
         require_vacant(plot, force)
     comparison = compare(data, models, allow, false_stop_rate, mm_per_pulse)
+    _warn_if_never_allowed(data, allow)
     if plot:
         from lasear_host.figures import trade_off_figure
 
@@ -58,6 +59,20 @@ def overcut(
         print_json(comparison)
     else:
         click.echo("\n".join(_lines(comparison)))
+
+
+def _warn_if_never_allowed(data: Path, allow: tuple[str, ...]) -> None:
+    """A label spelled otherwise than in training would put every boundary at pulse 0."""
+    from lasear.recording import Recording
+
+    with Recording.open(data) as recording:
+        labels = {tags.label for _, tags in recording.tags() if tags.label}
+    if labels.isdisjoint(allow):
+        click.echo(
+            f"No pulse of {data} is labelled {' or '.join(allow)}, so every hole counts as past "
+            f"its boundary from the start. Its labels are {', '.join(sorted(labels))}.",
+            err=True,
+        )
 
 
 def _lines(comparison: "Comparison") -> list[str]:
