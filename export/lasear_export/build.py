@@ -17,6 +17,7 @@ from lasear.recording import Recording
 from lasear.reference import answer_parts, frame_parts
 from lasear_export.compile import plain_files, tuned_parts
 from lasear_export.convert import graph_of, sources_of
+from lasear_export.quantize import InFloat
 from lasear_export.scoring import score, shortfall
 from lasear_host.dataset import Dataset
 from lasear_host.run import Run, validation_runs
@@ -31,19 +32,20 @@ T = TypeVar("T")
 
 
 def build_model(run: Run, source: Path, data: Dataset, path: Path) -> Manifest:
-    """Write the model to `path`. If int8 falls short, try it for the convolutions alone."""
+    """Write the model to `path`. If int8 falls short, try again with more of it in float."""
     if not all(value.isfinite().all() for value in run.network.state_dict().values()):
         raise LasearError(f"the training in {run.folder} diverged; train again, with a lower rate")
-    manifest = _build(run, source, data, path, linear_int8=True)
-    if run.about.recipe.design.convs and shortfall(manifest.scores, "tflite-int8"):
-        return _build(run, source, data, path, linear_int8=False)
+    for in_float in InFloat if run.about.recipe.design.convs else [InFloat.NOTHING]:
+        manifest = _build(run, source, data, path, in_float)
+        if not shortfall(manifest.scores, "tflite-int8"):
+            break
     return manifest
 
 
-def _build(run: Run, source: Path, data: Dataset, path: Path, linear_int8: bool) -> Manifest:
+def _build(run: Run, source: Path, data: Dataset, path: Path, in_float: InFloat) -> Manifest:
     """The file is written in drafts, since its answers and scores come from the file itself."""
     design = run.about.recipe.design
-    feeds, parts = tuned_parts(graph_of(run.network), calibration_sources(run, data), linear_int8)
+    feeds, parts = tuned_parts(graph_of(run.network), calibration_sources(run, data), in_float)
     parts |= run.arrays()
     held_out = np.isin(data.specimens, run.about.validation_specimens)
     validation = validation_runs(data, design, held_out)
@@ -68,7 +70,7 @@ def _build(run: Run, source: Path, data: Dataset, path: Path, linear_int8: bool)
             features=design.features,
             evidence_weights=weights,
             default_backend="tflite-float",
-            provenance=_provenance(run, source) | {"linear_int8": linear_int8},
+            provenance=_provenance(run, source) | {"int8_keeps_in_float": in_float.value},
         )
         rows = _spread(np.unique(validation), manifest.blind_pulses + _REFERENCE_ANSWERS)
         parts |= frame_parts([_beginning(frame_of(row), data, row) for row in rows])

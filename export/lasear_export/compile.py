@@ -8,7 +8,7 @@ from lasear import modelfile
 from lasear_export import rewrites
 from lasear_export.convolutions import polyphase, spectral
 from lasear_export.graph import Feed, Graph
-from lasear_export.quantize import balance, quantize
+from lasear_export.quantize import InFloat, balance, quantize, whiten
 from lasear_export.write_onnx import write_onnx
 from lasear_export.write_tflite import write_tflite
 
@@ -16,11 +16,12 @@ Sources = Mapping[str, np.ndarray]  # calibration windows, as `graph.evaluate` t
 
 
 def tuned_parts(
-    graph: Graph, sources: Sources, linear_int8: bool = True
+    graph: Graph, sources: Sources, in_float: InFloat
 ) -> tuple[dict[str, list[modelfile.Feed]], dict[str, bytes | np.ndarray]]:
     """The feeds of each stage, for the manifest, and every back end's graphs and input norms."""
     lean = rewrites.trim(rewrites.fold(graph))
-    int8 = quantize(_tuned(balance(lean, sources)), sources, linear_int8=linear_int8)
+    int8 = whiten(_tuned(balance(lean, sources)), sources)
+    int8 = quantize(int8, sources, also=in_float)
     versions = {"float": _tuned(lean), "int8": int8}
     feeds, parts = {}, dict[str, bytes | np.ndarray]()
     for precision, version in versions.items():

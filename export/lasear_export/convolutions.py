@@ -43,7 +43,7 @@ def spectral(graph: Graph) -> Graph:
     """Convolve several channels through the DFT of short blocks, where that is less work.
 
     A transform costs once per channel, and what is left per pair of channels is a few taps at each
-    frequency. All three steps are convolutions. They stay float: spectra span too wide a range.
+    frequency. All three steps are convolutions. Only the middle one may become int8.
     """
 
     def rule(node: Node) -> Node:
@@ -74,7 +74,7 @@ def _through_dft(conv: Conv, block: int) -> Node:
 
     x = Conv(Reshape(x, blocks_in * inputs), forward, np.zeros(2 * block), stays_float=True)
     x = Interleave(Reshape(x, blocks_in), inputs)  # channels: frequency, real or imaginary, input
-    x = Conv(x, _frequency_weights(conv, block), bias, stays_float=True)
+    x = Conv(x, _frequency_weights(conv, block), bias)
     x = Reshape(Interleave(x, 2 * block), blocks_out * outputs)
     x = Conv(x, inverse, np.zeros(block), conv.relu, stays_float=True)
     x = Reshape(Interleave(Reshape(x, blocks_out), outputs), blocks_out * block)

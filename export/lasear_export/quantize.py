@@ -6,6 +6,7 @@ stay float: they cost a microsecond, and rounding there is what flips close answ
 
 from collections.abc import Mapping
 from dataclasses import replace
+from enum import Enum
 
 import numpy as np
 
@@ -31,18 +32,23 @@ _SAMPLE = 1024  # values of each window that choose a grid
 _HEADROOM = 1.25
 
 
+class InFloat(Enum):
+    """What else stays float, from the fastest choice to the most exact."""
+
+    NOTHING = "nothing"
+    SPECTRAL = "spectral products"
+    LINEAR = "spectral products and linear layers"
+
+
 def balance(graph: Graph, sources: Mapping[str, np.ndarray]) -> Graph:
     """The same function, rescaled so that the channels of a tensor can share one int8 scale."""
-
-    def observed(node: Node) -> np.ndarray:
-        return evaluate({"node": node}, sources)[node].astype(float)
 
     def rule(node: Node) -> Node:
         match node:
             case Conv(x=Feed() as feed) if feed.shape[0] == 1:
                 # The bins of a spectrum differ a thousandfold. Each is centred, and its range is
                 # shared evenly between the input and the weights.
-                values = observed(feed)[:, 0]
+                values = _observed(feed, sources)[:, 0]
                 mean = values.mean(axis=0)
                 reach, weights = np.abs(values - mean).max(axis=0), np.abs(node.weight[:, 0])
                 unit = np.sqrt(_relative(reach, 1e-4) / _relative(weights.max(axis=0), 1e-4))
@@ -56,12 +62,35 @@ def balance(graph: Graph, sources: Mapping[str, np.ndarray]) -> Graph:
                 x=Reshape(x=Pool(x=Conv() as conv) as pool) | (Pool(x=Conv() as conv) as pool)
             ):
                 # ReLU and pool commute with a positive factor, so quiet channels can be raised.
-                unit = _relative(observed(pool).max(axis=(0, 1)), 1 / 16)
-                conv = replace(
-                    conv, weight=conv.weight / unit[:, None, None], bias=conv.bias / unit
-                )
+                unit = _relative(_observed(pool, sources).max(axis=(0, 1)), 1 / 16)
+                conv = _in_units(conv, unit)
                 x = Pool(conv, pool.size) if node.x is pool else Reshape(Pool(conv, pool.size))
                 return replace(node, x=x, weight=node.weight * np.resize(unit, x.shape[1]))
+        return node
+
+    return rewrite(graph, rule)
+
+
+def whiten(graph: Graph, sources: Mapping[str, np.ndarray]) -> Graph:
+    """The same function, with all frequencies of a `spectral` convolution about equally loud."""
+
+    def levelled(conv: Conv, bins: int) -> tuple[Conv, np.ndarray]:
+        powers = np.square(_observed(conv, sources)).mean(axis=(0, 1))
+        unit = _relative(np.sqrt(powers.reshape(bins, -1).max(axis=1)), 1e-3)
+        return _in_units(conv, unit.repeat(len(conv.weight) // bins)), unit
+
+    def rule(node: Node) -> Node:
+        match node:
+            case Conv(x=Interleave(x=Reshape(x=Conv() as dft) as blocks) as x) if node.groups > 1:
+                dft, unit = levelled(dft, len(dft.weight))
+                of_groups = unit.repeat(x.ways).reshape(node.groups, 1, -1)
+                weight = node.weight * of_groups.repeat(len(node.weight) // node.groups, axis=0)
+                return replace(node, x=replace(x, x=replace(blocks, x=dft)), weight=weight)
+            case Conv(x=Reshape(x=Interleave(x=Conv() as conv) as bins) as x) if conv.groups > 1:
+                conv, unit = levelled(conv, bins.ways)
+                return replace(
+                    node, x=replace(x, x=replace(bins, x=conv)), weight=node.weight * unit
+                )
         return node
 
     return rewrite(graph, rule)
@@ -72,19 +101,18 @@ def quantize(
     sources: Mapping[str, np.ndarray],
     *,
     symmetric: bool = False,
-    linear_int8: bool = True,
+    also: InFloat = InFloat.NOTHING,
 ) -> Graph:
-    """`symmetric` makes every zero point 0, as TensorRT requires.
-
-    Without `linear_int8`, only convolutions become int8.
-    """
+    """`symmetric` makes every zero point 0, as TensorRT requires."""
     values = evaluate(graph, sources)
 
     def wants_int8(node: Node) -> bool:
         match node:
             case Conv() if node.stays_float or node in graph.values():
                 return False
-            case Conv() if node.x.shape[0] == 1 and not linear_int8:
+            case Conv() if node.groups > 1 and also is not InFloat.NOTHING:
+                return False
+            case Conv() if node.x.shape[0] == 1 and also is InFloat.LINEAR:
                 return False
             case Conv():
                 return isinstance(node.x, Feed) or node.weight.size * node.shape[0] >= _LARGE
@@ -145,6 +173,15 @@ def calibrate(values: np.ndarray, symmetric: bool = False) -> Grid:
 
     limits = (max(-low, high) * 0.85 ** np.arange(16)).tolist()
     return min((_covering(max(low, -at), min(high, at), symmetric) for at in limits), key=error)
+
+
+def _observed(node: Node, sources: Mapping[str, np.ndarray]) -> np.ndarray:
+    return evaluate({"node": node}, sources)[node].astype(float)
+
+
+def _in_units(conv: Conv, unit: np.ndarray) -> Conv:
+    """With each output channel divided by its unit."""
+    return replace(conv, weight=conv.weight / unit[:, None, None], bias=conv.bias / unit)
 
 
 def _relative(sizes: np.ndarray, least: float) -> np.ndarray:

@@ -41,7 +41,8 @@ def test_linear_layers_stay_float_if_that_lets_the_convolutions_pass(tmp_path, m
     monkeypatch.setattr(quantize, "_HEADROOM", 1e4)  # ruins the linear layers alone
     invoke("export", run.folder, "--out", tmp_path / "m.lasear")
     manifest = ModelFile(tmp_path / "m.lasear").manifest
-    assert (manifest.default_backend, manifest.provenance["linear_int8"]) == ("tflite-int8", False)
+    assert manifest.default_backend == "tflite-int8"
+    assert "linear layers" in manifest.provenance["int8_keeps_in_float"]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from lasear.backends import CPU_BACKENDS
 from lasear_export import rewrites
 from lasear_export.convolutions import polyphase, spectral
 from lasear_export.graph import Affine, Conv, Earlier, Feed, Pool, Reshape, evaluate, nodes
-from lasear_export.quantize import balance, calibrate, quantize
+from lasear_export.quantize import balance, calibrate, quantize, whiten
 from lasear_export.write_onnx import write_onnx
 from lasear_export.write_tflite import write_tflite
 
@@ -81,11 +81,31 @@ def test_every_back_end_computes_the_same_network_after_all_rewrites(waves, samp
     graph, plain = network(waves, samples, layers)
     sources = {"window": windows(24, waves, samples)}
     expected = plain(sources["window"][0])
-    int8 = quantize(tuned(balance(rewrites.fold(graph), sources)), sources)
+    int8 = quantize(whiten(tuned(balance(rewrites.fold(graph), sources)), sources), sources)
     for backend in CPU_BACKENDS.values():
         version, tolerance = (int8, 0.15) if backend.precision == "int8" else (tuned(graph), 1e-4)
         found = run_stages(version, backend, sources["window"][0])
         np.testing.assert_allclose(found, expected, atol=tolerance * max(np.abs(expected).max(), 1))
+
+
+def test_whitening_keeps_the_function_and_saves_quiet_frequencies_from_rounding():
+    graph, plain = network(10, 1500, [(10, 128, 32)])
+    (feed,) = rewrites.feeds(graph)
+    feed.gain[:], feed.bias[:] = 1, 0
+    (conv,) = (n for n in nodes(graph) if isinstance(n, Conv) and n.x is feed)
+    conv.weight[:] -= conv.weight.mean(axis=1, keepdims=True)  # deaf to the offset that follows
+    sounds = windows(24, 10, 1500)
+    sounds[:, :-1] += 20
+    sources, expected = {"window": sounds}, np.array([plain(x) for x in sounds[:6]])
+
+    def error(version, backend):
+        found = [run_stages(version, CPU_BACKENDS[backend], x) for x in sounds[:6]]
+        return np.abs(found - expected).mean()
+
+    white = whiten(tuned(graph), sources)
+    assert error(white, "tflite-float") < 1e-3
+    with_it, without = (error(quantize(g, sources), "tflite-int8") for g in (white, tuned(graph)))
+    assert with_it < without / 2
 
 
 def multiplications(graph):
