@@ -1,6 +1,7 @@
 """From raw frames to tissues: the front end, then the network, then a result."""
 
 from collections import deque
+from collections.abc import Iterator
 from functools import cached_property
 from math import exp
 from pathlib import Path
@@ -16,6 +17,7 @@ from lasear.listener import Listener
 from lasear.modelfile import ModelFile
 from lasear.novelty import Novelty
 from lasear.reference import check_reference
+from lasear.rig import Rig
 from lasear.runner import Runner
 from lasear.stoprule import Evidence
 
@@ -63,6 +65,16 @@ class Classifier:
     def evidence(self) -> Evidence:
         """What the model said of held-out specimens. A `StopRule` sets its threshold from it."""
         return Evidence(self.classes, **self.model.arrays("evidence"))
+
+    def mismatches(self, rig: Rig, unit: str | None = "V") -> Iterator[str]:
+        """What a user should know before trusting answers to frames of this rig and unit."""
+        if differences := self.rig.differences(rig):
+            yield f"The model was trained for another rig: {', '.join(differences)} differ."
+        if (trained := self.manifest.unit) != unit:
+            yield (
+                f"The model learnt from pulses in {trained or 'no unit'}, and these are in "
+                f"{unit or 'no unit'}. Its answers hold only if their scales are the same."
+            )
 
     def push(
         self,

@@ -1,6 +1,6 @@
 """Decisions on recorded pulses: a data set hole by hole, or a run as it happened."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -22,6 +22,7 @@ class _RunSettings(Policy, frozen=True, kw_only=True):
 def review(
     model: Path,
     recording: Recording,
+    remark: Callable[[str], None],
     *,
     backend: str | None = None,
     allow: Sequence[str] = (),
@@ -40,6 +41,8 @@ def review(
     ):
         classifier = Classifier.load(model, run.backend, gated=recording.rig.gated)
     classifier.rig.require_rate(recording.rig.sample_rate_hz, str(recording.path))
+    for mismatch in classifier.mismatches(recording.rig, recording.header.unit):
+        remark(mismatch)
 
     before = run or Policy()
     policy = Policy(

@@ -1,4 +1,5 @@
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ def classify(model: Path, data: Path, as_json: bool, **policy: Any) -> None:
 
     replayed = departed = 0
     with Recording.open(data) as recording:
-        decisions = review(model, recording, **policy)
+        decisions = review(model, recording, partial(click.echo, err=True), **policy)
         if not sys.stdout.isatty():  # on a screen, the lines are the progress
             decisions = iter(progress(decisions, "classifying", len(recording)))
         for decision in decisions:

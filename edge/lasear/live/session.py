@@ -126,8 +126,7 @@ def _introduction(plan: Plan, judge: Judge, source: Source, record: Path | None)
         yield "The model was trained on SIMULATED pulses."
     if source.simulated:
         yield "The source's pulses are SIMULATED."
-    if differences := classifier.rig.differences(judge.rig):
-        yield f"The model was trained for another rig: {', '.join(differences)} differ."
+    yield from classifier.mismatches(judge.rig)
     if judge.rule:
         yield f"Allowed: {', '.join(plan.allow)}. A score above {judge.rule.threshold:.2f} stops."
     if timing := judge.policy.limits.timing:

@@ -10,12 +10,13 @@ from contextlib import closing, contextmanager
 import msgspec
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from helpers import invoke, json_lines, refusal, spawn
 from lasear.classifier import Classifier
 from lasear.frame import Frame
 from lasear.live import arming, printer
-from lasear.recording import Recording, Tags
+from lasear.recording import Header, Recording, Tags
 from lasear.sources.protocol import EMULATED
 from link_faults import Digitizer, flip
 from live_runs import RIG, Run, decided, sound, until, write_holes
@@ -67,6 +68,15 @@ def test_classify_latches_within_a_hole_keeps_scoring_and_arms_at_the_next(tone_
 def test_several_tissues_can_be_allowed(allow, tone_model, data):
     lines = json_lines("classify", tone_model, data, "--allow", *allow)
     assert all(line["permit"] for line in lines[12:])
+
+
+def test_classify_remarks_on_another_rig_or_unit(tone_model, data, folder, rng):
+    assert "The model" not in invoke("classify", tone_model, data).stderr
+    header = Header(rig=replace(RIG, median_kernel=3), unit=None)
+    other = write_holes(folder / "other.pulses", [["bone"]], rng, header)
+    remarks = invoke("classify", tone_model, other).stderr
+    assert "median_kernel differ" in remarks
+    assert "these are in no unit" in remarks
 
 
 def test_a_faulted_pulse_is_named_and_stops(tone_model, folder, rng):
