@@ -140,8 +140,9 @@ MANIFEST = (
         "\ufeff" + MANIFEST.replace(",", ";").replace("\n", "\r\n").replace("/", "\\"),
         "Files of May, by day\n\n" + MANIFEST.replace("\n", "\n,,,,,,\n\n"),
         MANIFEST.replace("file,label", "File Name, Tissue").replace(",", "\t"),
+        MANIFEST.replace("specimen,hole", "Specimen ID,hole_id").replace(",fat", ', "fat"'),
     ],
-    ids=["clean", "windows", "title", "headings"],
+    ids=["clean", "windows", "title", "headings", "typed"],
 )
 def test_a_manifest_gives_tags_however_it_was_saved(text, tmp_path):
     for value in (2, 3, 10):
@@ -165,6 +166,7 @@ def test_a_manifest_gives_tags_however_it_was_saved(text, tmp_path):
         ("file,label\na.csv,fat\na.csv,skin", "twice"),
         ("file,specimen\na.csv,S1\nb.csv,s1", "spelled both"),
         ("file,pulse\na.csv,first", "'first'"),
+        ('file,label\na.csv,"fat\nb.csv,skin', "quotation mark"),
     ],
 )
 def test_a_bad_manifest_is_refused_with_its_cause(text, words, tmp_path):

@@ -105,7 +105,7 @@ def _report(result: "Imported", out: Path | None, dry_run: bool) -> None:
             )
     click.echo(
         f"{'Would add' if dry_run else 'Added'} {result.added:,} "
-        f"{'simulated ' * result.simulated}pulse(s) in {len(result.holes):,} hole(s) from "
+        f"{'simulated ' * result.simulated}pulse(s) from "
         f"{result.files:,} file(s): {result.samples:,} samples at {result.sample_rate_hz:.10g} Hz, "
         f"{f'in {result.unit}' if result.unit else 'with no unit'}."
     )

@@ -1,5 +1,6 @@
 """The files to import, in order, with the tags that a pattern, a manifest or the options give."""
 
+import csv
 import os
 import re
 import unicodedata
@@ -23,6 +24,7 @@ BINARY_SUFFIXES = (
 )
 _FILE_COLUMNS = ("file", "path", "filename", "file_name", "filepath", "file_path")
 _SYNONYMS = {"tissue": "label", "class": "label", "date": "day"}
+_SYNONYMS |= {f"{name}_id": name for name in ("specimen", "hole", "animal")}
 _WILDCARD = re.compile(r"(\{\w+\}|\*\*/|\*|\?)")
 _natural = natsort_keygen(alg=ns.IGNORECASE)
 
@@ -143,6 +145,8 @@ def _listed(manifest: Path, sources: list[Path]) -> list[Item]:
         ]
     except UnicodeDecodeError as error:
         raise LasearError(f"{manifest} is not UTF-8 text; save it as CSV UTF-8") from error
+    except csv.Error as error:
+        raise LasearError(f"{manifest}: {error}; look for a stray quotation mark") from error
     except LasearError as error:
         raise LasearError(f"{manifest}: {error}") from error
     files = {source.resolve() for source in sources if not source.is_dir()} - {manifest.resolve()}

@@ -31,7 +31,8 @@ def named_rows(path: Path, is_header: Callable[[list[str]], bool]) -> Iterator[l
                 names = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
                 if is_header(names):
                     yield names
-                    yield from _rows(csv.reader(file, delimiter=delimiter), names)
+                    rows = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
+                    yield from _rows(rows, names)
                     return
 
 
