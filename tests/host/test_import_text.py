@@ -51,6 +51,11 @@ DIALECTS = {
         "Channel B",
         "V",
     ),
+    "headings wrapped in a spreadsheet": (
+        '"Time\n(us)","Channel A\n(V)"\n' + rows("{:.4f},{}", TIMES * 1e6, A),
+        "Channel A",
+        "V",
+    ),
     "picoscope in French": (
         "Temps\tVoie A\n(µs)\t(V)\n\n" + rows("{:.4f}\t{}", TIMES * 1e6, A),
         None,

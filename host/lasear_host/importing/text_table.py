@@ -24,6 +24,7 @@ _LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n|$)")
 _OVER_RANGE = re.compile(r"([-+]?)(?:∞|âˆž|\ufffd+|(?:1[.,])?#INF0*)")
 _ONE_COMMA = re.compile(rb" *[-+]?\d+,\d+(?:[eE][-+]?\d+)? *")
 _RULE = re.compile(r"[-=_+|,;\s]*")  # a line drawn under the names
+_QUOTED = re.compile(rb'(?<![^,;\t\r\n])"[^"]{0,80}"')
 _DIGITS = re.compile(rb"\d+")
 _BETWEEN_NAMES = re.compile(r"\s*[,;\t]\s*|\s{2,}|(?<=[)\]])\s+|(?<=[ /][mµμun]s)\s+")
 
@@ -130,6 +131,7 @@ def _layout(data: bytes) -> _Layout:
     data = data.removeprefix(b"\xef\xbb\xbf").rstrip(b"\0\x1a")
     if b"\0" in data[:4096]:
         raise LasearError("it is neither a known binary format nor UTF-8 text; save it as CSV")
+    data = _unwrapped(data)
     dialect = _dialect(data)
     header: list[list[str]] = []
     run: list[tuple[int, list[str]]] = []
@@ -171,6 +173,14 @@ def _layout(data: bytes) -> _Layout:
             dialect = _with_sparse_columns(dialect, header[-1] if header else [], rows)
     has_commas = dialect.delimiter != "," and b"," in data[-256:]
     return _Layout(data, start, header, margin, (dialect, len(first_row), has_commas))
+
+
+def _unwrapped(data: bytes) -> bytes:
+    """With a heading that a spreadsheet wrapped within its cell on one line."""
+    head = data[:4096]
+    if b'"' not in head:
+        return data
+    return _QUOTED.sub(lambda cell: b" ".join(cell[0].splitlines()), head) + data[len(head) :]
 
 
 def _ends_in_data(header: list[list[str]], dialect: _Dialect) -> bool:
