@@ -113,7 +113,7 @@ class Judge:
                 self.permit.pedal(time_s, data["down"])
             case "link":
                 self.permit.link(time_s, data["reason"], data["up"])
-            case "failure":
+            case "failure" | "ending":
                 self.permit.failure(time_s, data["reason"], data["lasting"])
         return None
 

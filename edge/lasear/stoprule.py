@@ -135,9 +135,14 @@ def _require_resolvable(rate: float, pulses: int, allow: Sequence[str]) -> None:
     if pulses < (needed := math.ceil(STRETCH_PULSES / rate - 1e-9)):
         raise LasearError(
             f"a false-stop rate of {rate:g} needs {needed:,} held-out pulses of "
-            f"{' or '.join(allow)}, and the model carries {pulses:,}; raise --false-stop-rate, "
-            f"or train on more pulses"
+            f"{' or '.join(allow)}, and the model carries {pulses:,}; "
+            f"{_higher_rate(STRETCH_PULSES / max(pulses, 1))}train on more pulses"
         )
+
+
+def _higher_rate(least: float) -> str:
+    rate = math.floor(100 * least + 1) / 100
+    return f"raise --false-stop-rate to {rate:g}, or " if rate < 1 else ""
 
 
 def _contrasts(evidence: Evidence, allowed: list[int]) -> list[_Contrast]:
@@ -171,6 +176,6 @@ def _rank(rate: float, pulses: int, judged: int, forced: int) -> int:
         raise LasearError(
             f"faults and unknown sounds alone give {forced / stretches:.2g} stops in "
             f"{STRETCH_PULSES} allowed pulses, more than the false-stop rate of {rate:g}; "
-            f"raise --false-stop-rate, or mend the rig"
+            f"{_higher_rate(forced / stretches if judged else 1)}mend the rig"
         )
     return min(max(int(rate * (stretches + 1)) - forced, 1), judged)

@@ -96,14 +96,16 @@ def test_faults_count_as_false_stops():
         thresholds.append(StopRule(evidence, ["bone"]).threshold)
     assert thresholds[0] < thresholds[1]
     evidence.log_probabilities[: 30 * 11 : 30] = np.nan
-    with pytest.raises(LasearError, match="faults and unknown sounds alone"):
+    with pytest.raises(LasearError, match=r"faults and unknown sounds alone.* to 0\.06"):
         StopRule(evidence, ["bone"])
+    assert StopRule(evidence, ["bone"], 0.06).threshold > 0
 
 
 @pytest.mark.parametrize(
     ("allow", "rate", "message"),
     [
         (["bone"], 0.01, "needs 3,000 held-out pulses of bone, and the model carries 800"),
+        (["bone"], 0.03, "raise --false-stop-rate to 0.04, or train"),
         (["bone"], 0, "between 0 and 1"),
         (["bones"], 0.05, "knows no tissue 'bones'"),
         (CLASSES, 0.05, "at least one to protect"),

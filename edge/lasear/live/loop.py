@@ -97,7 +97,7 @@ class Loop:
                 if signals:
                     self._ending = signals[0].name
         finally:
-            self._fail("the run has ended", lasting=True, quietly=True)
+            self._input("ending", reason="the run has ended", lasting=True)
         if self._pulse:
             self._finish(self._pulse, self._pulse.frame, "the run has ended")
         ended = {"reason": self._ending, "pulses": self._journal.pulses}
@@ -225,12 +225,12 @@ class Loop:
         url = self._output.url if self._output else None
         return Answer(self._permit.granted, refusal or self._permit.reason, url)
 
-    def _fail(self, reason: str, *, lasting: bool = False, quietly: bool = False) -> None:
+    def _fail(self, reason: str, *, lasting: bool = False) -> None:
         if reason in self._failures:
             return
         if lasting:
             self._failures.add(reason)
-        if not quietly and not self._permit.granted:  # else the stop itself says so
+        if not self._permit.granted:  # else the stop itself says so
             self._journal.remark(reason)
         self._input("failure", reason=reason, lasting=lasting)
 
