@@ -15,7 +15,7 @@ from lasear.errors import LasearError
 from lasear.frontend import Fault
 from lasear.listener import Listener
 from lasear.modelfile import ModelFile
-from lasear.novelty import Novelty
+from lasear.novelty import Gauge, Novelty
 from lasear.reference import check_reference
 from lasear.rig import Rig
 from lasear.runner import Runner
@@ -51,7 +51,9 @@ class Classifier:
         check_reference(model, self.backend, self._runner)
         self._listener = Listener(self.rig, self._runner, manifest.features)
         self._logits = self._runner.outputs["logits"]
-        self._novelty = Novelty(**model.arrays("novelty")) if manifest.features else None
+        self._gauge = None
+        if features := self._listener.features:
+            self._gauge = Gauge(Novelty(**model.arrays("novelty")), features.latest)
         self._earlier: deque[list[float]] = deque(maxlen=self.waves - 1)
 
     @classmethod
@@ -94,9 +96,8 @@ class Classifier:
         if fault or not listener.answered:
             return Result(None, None, fault, listener.onset)
         logits = self._logits.tolist()
-        if self._novelty and listener.features:
-            strange = self._novelty.strange(listener.features.latest, listener.noise_v)
-            return self._accumulated(logits, strange)
+        if self._gauge:
+            return self._accumulated(logits, self._gauge.strange(listener.noise_v))
         return self._result(logits, logits)
 
     def prepare(self) -> None:
@@ -112,7 +113,7 @@ class Classifier:
         """Add a pulse's evidence to that of the pulses before it. An unknown one leaves none."""
         earlier, weights = self._earlier, self.manifest.evidence_weights
         weight = weights[len(earlier)]
-        total = [weight * sum(column) for column in zip(logits, *earlier, strict=True)]
+        total = [weight * x for x in map(sum, zip(logits, *earlier))]  # noqa: B905
         earlier.append([0.0] * len(logits) if strange else logits)
         return self._result(total, None if strange else [weights[0] * logit for logit in logits])
 

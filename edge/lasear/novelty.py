@@ -1,7 +1,14 @@
 """Whether a pulse sounds unlike everything that a model was trained on."""
 
+from operator import gt, lt
+
 import numpy as np
 from msgspec import Struct
+
+from lasear.errors import LasearError
+from lasear.native import ffi, floats, lib
+
+_distances = lib.lasear_distances
 
 
 class Novelty(Struct, frozen=True):
@@ -18,17 +25,31 @@ class Novelty(Struct, frozen=True):
     precisions: np.ndarray  # (directions,): 1 / variance along each
     limits: np.ndarray  # (4, 2): the lowest and highest usual value of each cue
 
-    def cues(self, features: np.ndarray, noise_v: float) -> tuple[float, float, float, float]:
-        shape = (features - self.mean) * self.gain
-        along = self.axes.dot(shape)
-        inside, outside = along.dot(along * self.precisions), shape.dot(shape) - along.dot(along)
-        return float(inside), float(outside), float(features[-1]), noise_v
-
-    def strange(self, features: np.ndarray, noise_v: float) -> bool:
-        """A window that was gated elsewhere has NaN for its noise, which is past no limit."""
-        cues = zip(self.cues(features, noise_v), self.limits.tolist(), strict=True)
-        return any(cue < low or cue > high for cue, (low, high) in cues)
-
     def beyond(self, cues: np.ndarray) -> np.ndarray:
         """Which rows of (pulses, 4) cues are strange."""
         return np.asarray(((cues < self.limits[:, 0]) | (cues > self.limits[:, 1])).any(axis=1))
+
+
+class Gauge:
+    """Measures the cues of whatever pulse is in `features`, a buffer that others fill."""
+
+    def __init__(self, novelty: Novelty, features: np.ndarray) -> None:
+        count, directions = len(features), len(novelty.precisions)
+        arrays = novelty.mean, novelty.gain, novelty.axes, novelty.precisions
+        if [array.size for array in arrays] != [count, count, directions * count, directions]:
+            raise LasearError("the model's limits for unknown sounds do not fit its features")
+        # Kept, since the struct alone would not keep the arrays alive.
+        self._pointers = [floats(array) for array in (*arrays, np.empty(count, np.float32))]
+        self._usual = ffi.new("lasear_usual *", (count, directions, *self._pointers))
+        self._features, self._last = floats(features), count - 1
+        self._out = ffi.new("float[2]")
+        self._lows, self._highs = novelty.limits.T.tolist()
+
+    def cues(self, noise_v: float) -> tuple[float, float, float, float]:
+        _distances(self._usual, out := self._out, self._features)
+        return out[0], out[1], self._features[self._last], noise_v
+
+    def strange(self, noise_v: float) -> bool:
+        """A window that was gated elsewhere has NaN for its noise, which is past no limit."""
+        cues = self.cues(noise_v)
+        return any(map(lt, cues, self._lows)) or any(map(gt, cues, self._highs))

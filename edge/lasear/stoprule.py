@@ -100,7 +100,7 @@ class StopRule:
 
     def _add(self, logits: Sequence[float]) -> tuple[float, float]:
         """Take a pulse, and return the highest sum of each test."""
-        allowed = max([logits[i] for i in self._allowed])
+        allowed = max(map(logits.__getitem__, self._allowed))
         self._pulses += 1
         share = 1 / self._pulses
         top_level = top_change = 0.0
@@ -111,8 +111,12 @@ class StopRule:
             level += level_slope * (odds - usual - _LEVEL_SLACK * step)
             # The mean of few pulses adds its own variance.
             change += (1 - share) * change_slope * (odds - mean - _CHANGE_SLACK * step)
-            sums[:] = max(level, 0.0), max(change, 0.0), mean + share * (odds - mean)
-            top_level, top_change = max(top_level, level), max(top_change, change)
+            # Spelt out, since calls of max() would take half of this method's time.
+            sums[0] = level if level > 0.0 else 0.0
+            sums[1] = change if change > 0.0 else 0.0
+            sums[2] = mean + share * (odds - mean)
+            top_level = level if level > top_level else top_level
+            top_change = change if change > top_change else top_change
         return top_level, top_change
 
     def _peaks(self, stretch: list[list[float]]) -> list[float]:

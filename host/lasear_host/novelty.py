@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lasear.novelty import Novelty
+from lasear.novelty import Gauge, Novelty
 
 DIRECTIONS = 32
 TAIL_MARGIN = 1.4  # past the 99th percentile, in units of its distance from the median
@@ -26,7 +26,12 @@ def fit_novelty(features: np.ndarray) -> Novelty:
 
 def cues_of(novelty: Novelty, features: np.ndarray, noises_v: np.ndarray) -> np.ndarray:
     """(pulses, 4)"""
-    return np.array(list(map(novelty.cues, features, noises_v.tolist()))).reshape(-1, 4)
+    cues = np.empty((len(features), 4))
+    gauge = Gauge(novelty, pulse := np.empty_like(novelty.mean))
+    for row, noise_v in enumerate(noises_v.tolist()):
+        pulse[:] = features[row]
+        cues[row] = gauge.cues(noise_v)
+    return cues
 
 
 def usual_limits(held_out: np.ndarray, cues: np.ndarray) -> np.ndarray:

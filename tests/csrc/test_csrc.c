@@ -7,6 +7,7 @@
 
 #include "frontend.h"
 #include "logpower.h"
+#include "novelty.h"
 #include "scale.h"
 #include "spectrum.h"
 
@@ -205,11 +206,34 @@ static void test_log_power(void) {
     free(memory), free(x), free(out);
 }
 
+static float *random_floats(size_t count) {
+    float *x = malloc(count * sizeof *x);
+    for (size_t i = 0; i < count; i++) x[i] = (float)centred();
+    return x;
+}
+
+static void test_distances(void) {
+    size_t count = 1 + below(70), directions = 1 + below(4);
+    float *x = random_floats(count), *mean = random_floats(count), *gain = random_floats(count);
+    float *axes = random_floats(directions * count), *precisions = random_floats(directions);
+    float *shape = random_floats(count), out[2];
+    lasear_distances(&(lasear_usual){count, directions, mean, gain, axes, precisions, shape}, out, x);
+    double along = 0, off = 0;
+    for (size_t i = 0; i < count; i++) off += pow((x[i] - mean[i]) * gain[i], 2);
+    for (size_t d = 0; d < directions; d++) {
+        double reach = 0;
+        for (size_t i = 0; i < count; i++) reach += axes[d * count + i] * (x[i] - mean[i]) * gain[i];
+        along += reach * reach * precisions[d], off -= reach * reach;
+    }
+    CHECK(fabs(out[0] - along) < 1e-3 && fabs(out[1] - off) < 1e-3);
+    free(x), free(mean), free(gain), free(axes), free(precisions), free(shape);
+}
+
 int main(void) {
     for (size_t length = 2; length <= 500; length = fft_length_from(length + 1))
         test_spectrum(length);
     test_spectrum(3000);
-    for (int i = 0; i < 100; i++) test_median(), test_scale(), test_log_power();
+    for (int i = 0; i < 100; i++) test_median(), test_scale(), test_log_power(), test_distances();
     for (int i = 0; i < 400; i++) test_front_end();
     printf("%d passed, %d failed\n", passed, failed);
     return failed != 0;
