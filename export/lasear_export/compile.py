@@ -50,7 +50,7 @@ def plain_files(graph: Graph, sources: Sources, description: str) -> dict[str, b
 
 
 def _tuned(graph: Graph) -> Graph:
-    return polyphase(spectral(rewrites.split(graph)))
+    return rewrites.widen_pools(polyphase(spectral(rewrites.split(graph))))
 
 
 def _layout(feed: Feed) -> modelfile.Feed:

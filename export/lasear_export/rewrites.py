@@ -21,6 +21,8 @@ from lasear_export.graph import (
     rewrite,
 )
 
+_ABREAST = 4  # steps that a widened pool takes as one
+
 
 def fold(graph: Graph) -> Graph:
     """Merge each norm, and each linear layer with no ReLU (PCA), into its neighbour."""
@@ -74,6 +76,21 @@ def trim(graph: Graph) -> Graph:
         return node
 
     return rewrite(graph, lambda n: first(n.shape[0], n) if isinstance(n, Pool) else n)
+
+
+def widen_pools(graph: Graph) -> Graph:
+    """Take a long pool over few channels in two, the first with several steps as channels."""
+
+    def rule(node: Node) -> Node:
+        if not isinstance(node, Pool) or node.size < 4 * _ABREAST or node.shape[1] > 16:
+            return node
+        steps = node.x.shape[0]
+        if node.size % _ABREAST or steps % node.size:
+            return node
+        wide = Pool(Reshape(node.x, steps // _ABREAST), node.size // _ABREAST)
+        return Pool(Reshape(wide, node.shape[0] * _ABREAST), _ABREAST)
+
+    return rewrite(graph, rule)
 
 
 def stages(graph: Graph) -> dict[str, Graph]:

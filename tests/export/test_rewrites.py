@@ -44,7 +44,8 @@ def network(waves, samples, layers, seed=0):
 
 
 def tuned(graph):
-    return polyphase(spectral(rewrites.split(rewrites.trim(rewrites.fold(graph)))))
+    split = rewrites.split(rewrites.trim(rewrites.fold(graph)))
+    return rewrites.widen_pools(polyphase(spectral(split)))
 
 
 def windows(count, waves, samples, seed=1):
