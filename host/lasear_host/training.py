@@ -1,7 +1,5 @@
 """The paper's training: Adam on cross-entropy, until validation accuracy stops improving."""
 
-import ctypes
-import platform
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +13,7 @@ from lasear.progress import progress
 from lasear_host.arrays import load_arrays, part, save_arrays, under
 from lasear_host.dataset import Dataset
 from lasear_host.designs import Design
+from lasear_host.heap import reuse_freed_memory
 from lasear_host.network import Network
 from lasear_host.scores import balanced_accuracy, confusion_of
 from lasear_host.splits import Split
@@ -156,11 +155,7 @@ def _resume(
 @contextmanager
 def tuned_torch() -> Iterator[None]:
     """Two settings that together halve an epoch on a CPU, and a random state of our own."""
-    if platform.libc_ver()[0] == "glibc":
-        # Keep freed batches for the next step, where malloc would have the kernel map them afresh.
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 29)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 1 << 25)
+    reuse_freed_memory()
     torch.set_flush_denormal(True)  # Adam's moments of dead units decay into slow denormals
     try:
         with torch.random.fork_rng():

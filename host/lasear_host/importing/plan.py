@@ -5,6 +5,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -49,12 +50,18 @@ def plan(
         items = _listed(manifest, [Path(source) for source in sources])
     else:
         items = [item for source in sources for item in _found(source, pattern)]
+    real_folder = cache(os.path.realpath)
+
+    def real_path(path: Path) -> str:
+        folder, name = os.path.split(path)
+        return os.path.realpath(path) if path.is_symlink() else f"{real_folder(folder)}/{name}"
+
     by_file: dict[str, Item] = {}
     for item in items:
-        first = by_file.setdefault(os.path.realpath(item.path), item)
+        first = by_file.setdefault(real_path(item.path), item)
         if first.tags != item.tags and manifest is not None:
             raise LasearError(f"{manifest} lists {item.path} twice, with different tags")
-    if out is not None and os.path.realpath(out) in by_file:
+    if out is not None and real_path(out) in by_file:
         raise LasearError(f"{out} is both a source and the output; choose another --out")
     if out is not None and _is_capture(out) and not out.exists():
         raise LasearError(

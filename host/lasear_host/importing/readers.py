@@ -20,6 +20,7 @@ from lasear.errors import LasearError
 from lasear.frame import Frame
 from lasear.recording import Recording
 from lasear.rig import RATE_TOLERANCE
+from lasear_host.heap import reuse_freed_memory
 from lasear_host.importing import authors, sheets
 from lasear_host.importing.channel import Channel, Request, require_plausible
 from lasear_host.importing.frames import resampled
@@ -61,6 +62,7 @@ def read_all(
         batch, job = ahead.popleft()
         return zip(batch, job.result() if job else [read(batch[0].path, request)], strict=True)
 
+    reuse_freed_memory()  # forked workers inherit it
     with ProcessPoolExecutor(workers, initializer=_serve_parent) as pool:
         pool.submit(int)  # starts the workers before any recording is open
         for batch, size in _batches(items):

@@ -75,6 +75,12 @@ class _Layout(Struct):
     margin: list[list[str]]
     form: _Form
 
+    def body(self) -> memoryview:
+        """The rows of numbers, with no line end after the last, and not copied."""
+        tail = self.data[-64:]
+        ends = len(tail) - len(tail.rstrip(b"\r\n"))
+        return memoryview(self.data)[self.start : len(self.data) - ends]
+
     def table(self, columns: Sequence[np.ndarray], breaks: list[int]) -> Table:
         numbered = dict(zip(self.form[0].numeric, columns, strict=True))
         return Table(self.header, self.margin, numbered, breaks)
@@ -92,7 +98,7 @@ def number(cell: str) -> float | None:
 
 def read_table(data: bytes) -> Table:
     layout = _layout(data)
-    if columns := _parse_regular(layout.data[layout.start :], layout.form):
+    if columns := _parse_regular(layout.body(), layout.form):
         return layout.table(columns, [])
     return layout.table(*_parse_by_line(layout.data, layout.start, layout.form[0], layout.header))
 
@@ -108,21 +114,21 @@ def read_alike(texts: Sequence[bytes]) -> list[Table] | None:
         return None
     if len({layout.form for layout in layouts}) != 1:
         return None
-    bodies = [layout.data[layout.start :].rstrip(b"\r\n") for layout in layouts]
+    bodies = [layout.body() for layout in layouts]
     ends = np.cumsum([_count(body, "\n") + 1 for body in bodies])
     columns = _parse_regular(b"\n".join(bodies), layouts[0].form)
     # A row that is blank, or ends in a bare carriage return, would shift the others.
-    if not columns or len(columns[0]) != ends[-1] or any(map(_has_bare_return, bodies)):
+    if not columns or len(columns[0]) != ends[-1] or any(map(_has_bare_return, layouts)):
         return None
     parts = zip(*(np.split(column, ends[:-1]) for column in columns), strict=True)
     return [layout.table(part, []) for layout, part in zip(layouts, parts, strict=True)]
 
 
-def _has_bare_return(body: bytes) -> bool:
-    return b"\r" in body and _count(body, "\r") > _count(body, "\n")
+def _has_bare_return(layout: _Layout) -> bool:
+    return b"\r" in layout.data and _count(layout.body(), "\r") > _count(layout.body(), "\n")
 
 
-def _count(body: bytes, character: str) -> int:
+def _count(body: memoryview, character: str) -> int:
     """Several times as fast as `bytes.count`."""
     return int(np.count_nonzero(np.frombuffer(body, np.uint8) == ord(character)))
 
@@ -259,7 +265,7 @@ def _is_decimal_comma(lines: list[bytes], data: bytes) -> bool:
     return not is_index and bool(has_fractions or "," not in next(_lines(data))[1])
 
 
-def _parse_regular(body: bytes, form: _Form) -> list[np.ndarray] | None:
+def _parse_regular(body: bytes | memoryview, form: _Form) -> list[np.ndarray] | None:
     """The quick way, for rows that all have as many cells as the first. None for any others."""
     dialect, width, _ = form
     if width <= dialect.numeric[-1]:
