@@ -16,7 +16,8 @@ C_FLAGS := -std=gnu11 -O3 -g -fno-math-errno -iquote csrc -Wall -Wextra -Wconver
 RUN ?= demo/run
 MODEL ?= demo/model.lasear
 
-.PHONY: demo test test-c test-c-emulated test-installs lint export bench calibration wheel-arm
+.PHONY: demo test test-c test-c-emulated test-installs lint export calibration wheel-arm
+.PHONY: bench bench-accuracy bench-soak
 
 demo: $(INSTALLED)
 	PATH="$(abspath $(BIN)):$$PATH" scripts/demo.sh demo
@@ -48,7 +49,14 @@ export: $(INSTALLED)
 	$(LASEAR) export "$(RUN)" --out "$(MODEL)" $(OPTIONS)
 
 bench: $(VENV)/peers
-	$(BIN)/python tests/bench/peers.py
+	$(BIN)/python tests/bench/peers.py $(OPTIONS)
+
+bench-accuracy: $(VENV)/peers
+	$(BIN)/python tests/bench/real_accuracy.py
+	$(BIN)/python tests/bench/simulated_accuracy.py
+
+bench-soak: demo
+	$(BIN)/python tests/bench/soak.py demo/model.lasear demo/tissues.pulses
 
 calibration: $(INSTALLED)
 	$(BIN)/python tests/bench/calibration.py

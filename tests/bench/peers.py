@@ -22,9 +22,10 @@ import click
 import numpy as np
 from msgspec.structs import replace
 from peer_pipelines import LibraryFrontEnd, PaperFrontEnd, Torch, Whole, runtimes
+from peers_plot import plot
 
 from lasear import Classifier, FrontEnd
-from lasear.commands import INPUT_FILE, json_option, print_json
+from lasear.commands import INPUT_FILE, OUTPUT_FILE, json_option, print_json
 from lasear.progress import progress
 from lasear.stoprule import StopRule
 from lasear_export.build import build_model, calibration_sources
@@ -216,10 +217,11 @@ def machine():
 @click.command(help=__doc__.partition("\n\n    ")[0])
 @click.argument("models", nargs=-1, type=INPUT_FILE)
 @click.option("--only", type=click.Choice(list(PAPER)), help="Time one network alone.")
-@click.option("--paced", type=click.IntRange(0, 300), default=25, help="Pulses to time at 2 Hz.")
+@click.option("--paced", type=click.IntRange(0, 300), default=60, help="Pulses to time at 2 Hz.")
 @click.option("--cpu-time", is_flag=True, help="For a busy machine: leave out the time preempted.")
+@click.option("--plot", "plot_path", type=OUTPUT_FILE, help="Draw the headline timings, as SVG.")
 @json_option
-def main(models, only, paced, cpu_time, as_json):
+def main(models, only, paced, cpu_time, plot_path, as_json):
     others = [(name, n) for name in PAPER for n in (10, 5, 1) if (name, n) != HEADLINE]
     with TemporaryDirectory() as folder:
         bench = Bench(
@@ -231,6 +233,8 @@ def main(models, only, paced, cpu_time, as_json):
             ratios += bench.network(*HEADLINE, extras | {path.name: path for path in models})
         for name, waves in progress(others, "networks", unit="network"):
             ratios += bench.network(name, waves) if only in (None, name) else []
+    if plot_path:
+        plot(bench.timings, "{}, N = {}".format(*HEADLINE), plot_path)
     if as_json:
         print_json({"machine": machine(), "ratios": ratios, "timings": bench.timings})
         return
