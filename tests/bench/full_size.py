@@ -13,11 +13,12 @@ from lasear_host.simulate import Simulation
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=[*PAPER, "sequential"])
-    models = parser.parse_args().models
+    parser.add_argument("--all-folds", action="store_true")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         data = Simulation().write(Path(folder) / "full.pulses")
-        for model in models:
-            folds = [] if model == "sequential" else ["--fold", 1]  # it is quick enough for five
+        for model in options.models:
+            folds = [] if options.all_folds or model == "sequential" else ["--fold", 1]
             cost = measured("crossval", data, "--model", model, *folds, "--json", threads=1)
             report = json.loads(cost.output)
             print(
