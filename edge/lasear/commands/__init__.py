@@ -5,6 +5,7 @@ A command's module imports only click at the top, and the rest when run, so that
 
 import math
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -19,11 +20,13 @@ seed_option = click.option(
 )
 
 
-def a_number(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
-    """click's ranges let NaN through."""
-    if value is not None and math.isnan(value):
-        raise click.BadParameter("nan is not a number.")
-    return value
+class PositiveRange(click.FloatRange):
+    """A range above zero. click's own lets NaN through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail("nan is not a number; give a positive one.", param, ctx)
+        return number
 
 
 def print_json(result: object) -> None:

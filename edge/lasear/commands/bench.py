@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from lasear.commands import COUNT, INPUT_FILE, a_number, json_option, print_json
+from lasear.commands import COUNT, INPUT_FILE, PositiveRange, json_option, print_json
 
 
 @click.command()
@@ -16,8 +16,7 @@ from lasear.commands import COUNT, INPUT_FILE, a_number, json_option, print_json
 )
 @click.option(
     "--interval-ms",
-    type=click.FloatRange(0, 60_000, min_open=True),
-    callback=a_number,
+    type=PositiveRange(0, 60_000, min_open=True),
     help="The time between pulses. [default: the model's rig's]",
 )
 @json_option

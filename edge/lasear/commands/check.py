@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from lasear.commands import INPUT_FILE, a_number, json_option, print_json
+from lasear.commands import INPUT_FILE, PositiveRange, json_option, print_json
 from lasear.commands.capturing import source_option
 
 _COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
@@ -17,11 +17,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 @click.option("--tissue", help="What the shots hit, for a closer comparison with the model.")
 @click.option("--pulses", type=click.IntRange(3, 10_000), default=10, help="How many shots.")
 @click.option(
-    "--wait-s",
-    type=click.FloatRange(0.1, 3600),
-    default=30.0,
-    callback=a_number,
-    help="Give up after this silence.",
+    "--wait-s", type=PositiveRange(0.1, 3600), default=30.0, help="Give up after this silence."
 )
 @json_option
 def check(

@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
-from lasear.commands import COUNT, INPUT_FILE
+from lasear.commands import COUNT, INPUT_FILE, PositiveRange
 from lasear.commands.capturing import source_option
 
 Decorator = Callable[[Any], Any]
-_MILLISECONDS = click.FloatRange(min=0, min_open=True)
+_MILLISECONDS = PositiveRange(min=0, min_open=True)
 
 
 def _together(*decorators: Decorator) -> Decorator:
@@ -38,7 +38,7 @@ allow_option = click.option(
 )
 false_stop_rate_option = click.option(
     "--false-stop-rate",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    type=PositiveRange(0, 1, min_open=True, max_open=True),
     help="The share of 30-pulse stretches of allowed tissue that may stop.  [default: 0.05]",
 )
 

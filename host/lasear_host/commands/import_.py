@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lasear.commands import INPUT_FILE, OUTPUT_FILE, json_option, print_json
+from lasear.commands import INPUT_FILE, OUTPUT_FILE, PositiveRange, json_option, print_json
 
 if TYPE_CHECKING:
     from lasear_host.importing.merge import Imported
 
-_RATE = click.FloatRange(0, 1e15, min_open=True)
+_RATE = PositiveRange(0, 1e15, min_open=True)
 
 
 @click.command("import")

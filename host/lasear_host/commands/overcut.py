@@ -3,7 +3,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lasear.commands import INPUT_FILE, OUTPUT_FILE, force_option, json_option, print_json
+from lasear.commands import (
+    INPUT_FILE,
+    OUTPUT_FILE,
+    PositiveRange,
+    force_option,
+    json_option,
+    print_json,
+)
 from lasear.commands.deciding import allow_option, false_stop_rate_option
 from lasear_host.commands import SIMULATED
 
@@ -18,7 +25,7 @@ if TYPE_CHECKING:
 @false_stop_rate_option
 @click.option(
     "--mm-per-pulse",
-    type=click.FloatRange(0, 100, min_open=True),
+    type=PositiveRange(0, 100, min_open=True),
     help="The depth that a pulse cuts in the protected tissue.",
 )
 @click.option("--plot", type=OUTPUT_FILE, help="Draw the trade-off in this .svg, .png or .pdf.")
