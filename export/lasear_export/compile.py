@@ -20,9 +20,9 @@ def tuned_parts(
 ) -> tuple[dict[str, list[modelfile.Feed]], dict[str, bytes | np.ndarray]]:
     """The feeds of each stage, for the manifest, and every back end's graphs and input norms."""
     lean = rewrites.trim(rewrites.fold(graph))
-    int8 = whiten(_tuned(balance(lean, sources)), sources)
+    int8 = whiten(tuned(balance(lean, sources)), sources)
     int8 = quantize(int8, sources, also=in_float)
-    versions = {"float": _tuned(lean), "int8": int8}
+    versions = {"float": tuned(lean), "int8": int8}
     feeds, parts = {}, dict[str, bytes | np.ndarray]()
     for precision, version in versions.items():
         for stage, part in rewrites.stages(version).items():
@@ -49,7 +49,7 @@ def plain_files(graph: Graph, sources: Sources, description: str) -> dict[str, b
     }
 
 
-def _tuned(graph: Graph) -> Graph:
+def tuned(graph: Graph) -> Graph:
     return rewrites.widen_pools(polyphase(spectral(rewrites.split(graph))))
 
 

@@ -7,8 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from lasear.backends import CPU_BACKENDS
-from lasear_export import rewrites
-from lasear_export.convolutions import polyphase, spectral
+from lasear_export import compile, rewrites
 from lasear_export.graph import Affine, Conv, Earlier, Feed, Pool, Reshape, evaluate, nodes
 from lasear_export.quantize import balance, calibrate, quantize, whiten
 from lasear_export.write_onnx import write_onnx
@@ -44,8 +43,7 @@ def network(waves, samples, layers, seed=0):
 
 
 def tuned(graph):
-    split = rewrites.split(rewrites.trim(rewrites.fold(graph)))
-    return rewrites.widen_pools(polyphase(spectral(split)))
+    return compile.tuned(rewrites.trim(rewrites.fold(graph)))
 
 
 def windows(count, waves, samples, seed=1):

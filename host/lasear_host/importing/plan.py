@@ -54,7 +54,9 @@ def plan(
 
     def real_path(path: Path) -> str:
         folder, name = os.path.split(path)
-        return os.path.realpath(path) if path.is_symlink() else f"{real_folder(folder)}/{name}"
+        if path.is_symlink():
+            return os.path.realpath(path)
+        return os.path.join(real_folder(folder), name)  # noqa: PTH118
 
     by_file: dict[str, Item] = {}
     for item in items:
